@@ -1,0 +1,62 @@
+"""Which device and which back end a call runs on."""
+
+import os
+from functools import cache
+from importlib.util import find_spec
+from typing import Literal, get_args
+
+import torch
+
+Backend = Literal["auto", "torch", "numba", "triton"]
+Device = str | torch.device
+
+
+def resolve_device(device: Device) -> torch.device:
+    """The device that a `device=` argument names; "auto" is CUDA where there is one."""
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+    except (RuntimeError, TypeError):
+        chosen = None
+    if chosen is None or chosen.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+    if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
+        raise ValueError(
+            f"device {str(device)!r} was asked for, but torch finds "
+            f"{torch.cuda.device_count()} CUDA devices; use 'cpu' or 'auto'"
+        )
+    return chosen
+
+
+HAS_TRITON = find_spec("triton") is not None
+
+
+@cache
+def interpreting_triton() -> bool:
+    return os.environ.get("TRITON_INTERPRET") == "1"
+
+
+def resolve_backend(backend: str, device: torch.device) -> str:
+    """The back end for tensors on `device`. One asked for by name runs or raises."""
+    if backend == "auto":
+        if device.type == "cpu":
+            return "numba"
+        return "triton" if device.type == "cuda" and HAS_TRITON else "torch"
+    if backend not in get_args(Backend):
+        raise ValueError(f"backend must be one of {get_args(Backend)}, not {backend!r}")
+    if backend == "numba" and device.type != "cpu":
+        raise ValueError(f"the numba back end needs CPU tensors, not {device}")
+    if backend == "triton" and not (HAS_TRITON and (device.type == "cuda" or interpreting_triton())):
+        raise ValueError("the triton back end needs Triton and CUDA tensors")
+    return backend
+
+
+def needs_plain_torch() -> bool:
+    """Whether torch is transforming or recording the call in a way that cannot see into kernels."""
+    return (
+        torch.compiler.is_exporting()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+    )

@@ -1,0 +1,35 @@
+"""Compiling CPU kernels, with a disk cache that notices edits to any source they inline."""
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Kernels allocate nothing, so they need no reference counting.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+@cache
+def _fingerprint(method: str) -> str:
+    package = Path(__file__).parents[1]
+    sources = sorted(path for name in ("backend", method) for path in (package / name).rglob("*.py"))
+    checksum = zlib.crc32(b"".join(path.read_bytes() for path in sources))
+    return f"{checksum:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A serial Numba function that releases the GIL and is kept on disk where that is possible."""
+    # Numba names cache files after this, and itself watches only the kernel's own file.
+    function.__qualname__ += "_" + _fingerprint(function.__module__.split(".")[1])
+    try:
+        return numba.njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:  # no writable cache folder
+        return numba.njit(function, **_OPTIONS)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """A Numba function that only kernels call."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)

@@ -1,0 +1,36 @@
+"""Reusing a tensor derived from parameters for as long as they hold the same values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fuzzytorch.backend.choice import needs_plain_torch
+
+
+class Memo:
+    """Saves a one-row CPU call from re-deriving its tables, which would be most of its time.
+
+    It compares contents, because writes through `.data` leave version counters alone.
+    """
+
+    def __init__(self) -> None:
+        self._held: tuple[Any, Tensor] | None = None
+
+    def __reduce__(self) -> tuple:
+        return Memo, ()
+
+    def __call__(self, derive: Callable[[], Tensor], a: Tensor, b: Tensor) -> Tensor:
+        if (
+            torch.is_grad_enabled()
+            or torch.compiler.is_compiling()
+            or not a.is_cpu
+            or a.dtype is torch.bfloat16
+            or needs_plain_torch()
+        ):
+            return derive()
+        contents, held = (a.numpy().tobytes(), b.numpy().tobytes()), self._held
+        if held is None or held[0] != contents:
+            held = self._held = (contents, derive())
+        return held[1]

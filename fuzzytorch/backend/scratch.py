@@ -1,0 +1,30 @@
+"""Working memory for CPU kernels: aligned to cache lines, and reused by each thread."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+CACHE_LINE = 64
+LARGEST_KEPT = 4 << 20
+
+_local = threading.local()
+
+
+def aligned_empty(size: int, dtype: Any) -> np.ndarray:
+    length = size * np.dtype(dtype).itemsize
+    raw = np.empty(length + CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % CACHE_LINE
+    return raw[start : start + length].view(dtype)
+
+
+def scratch(purpose: str, size: int, dtype: np.dtype) -> np.ndarray:
+    """At least `size` elements, valid until this thread next asks for the same purpose."""
+    kept = _local.__dict__
+    array = kept.get(purpose)
+    if array is None or array.size < size or array.dtype != dtype:
+        array = aligned_empty(size, dtype)
+        array[:] = 0
+        if array.nbytes <= LARGEST_KEPT:
+            kept[purpose] = array
+    return array

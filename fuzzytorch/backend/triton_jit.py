@@ -1,0 +1,24 @@
+"""Shared formulas as Triton functions."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+
+
+@cache
+def device_function(formula: Callable[..., Any] | None) -> Any:
+    """A plain function of operators, compiled from its source; None stays None."""
+    if formula is None:
+        return None
+    # The interpreter looks for Triton's language among the globals of whatever it runs.
+    twin = type(formula)(formula.__code__, {"tl": tl, "Any": Any, "__name__": formula.__module__})  # type: ignore[call-arg]
+    return triton.jit(twin)
+
+
+def on_device_of(tensor: torch.Tensor) -> Any:
+    """Triton launches on the current device, which need not be the tensor's."""
+    return torch.cuda.device(tensor.device.index if tensor.is_cuda else -1)

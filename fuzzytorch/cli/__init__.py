@@ -1,0 +1,1 @@
+"""The `fuzzytorch` command: one file a subcommand."""

@@ -1,0 +1,63 @@
+"""Options and output that several subcommands share."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fuzzytorch.tables.reader import Table
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _separator(text: str) -> str:
+    text = "\t" if text in ("tab", r"\t") else text
+    if len(text) != 1:
+        raise argparse.ArgumentTypeError("give one character, or 'tab'")
+    return text
+
+
+def add_file_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("text files (all are detected; give one if a message asks)")
+    group.add_argument("--separator", type=_separator, metavar="CHAR", help="between cells")
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
+    group.add_argument("--encoding", metavar="NAME", help="such as utf-8 or cp1252")
+
+
+def add_columns(parser: argparse.ArgumentParser, flag: str, purpose: str) -> None:
+    parser.add_argument(flag, action="append", default=[], metavar="COL", help=f"{purpose}; repeatable")
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+
+
+def open_table(path: Path, arguments: argparse.Namespace, lines: bool = False) -> "Table":
+    from fuzzytorch.tables.reader import Table
+
+    options = {name: getattr(arguments, name) for name in ("separator", "decimal", "encoding")}
+    return Table(path, lines=lines, **options)
+
+
+def columns_of(table: "Table", asked: Sequence[str]) -> list[str]:
+    """The columns that a repeated option names; each may also be a comma-separated list."""
+    names = [part for name in asked for part in ([name] if name in table.names else name.split(","))]
+    return list(dict.fromkeys(table.find(names)))
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def progress(total: int | None, unit: str) -> Any:
+    """A bar on standard error, shown once the work has taken a while."""
+    from tqdm import tqdm
+
+    interval = 0.1 if sys.stderr.isatty() else 5.0
+    return tqdm(total=total, unit=f" {unit}", unit_scale=True, delay=2, mininterval=interval, leave=False)

@@ -1,0 +1,220 @@
+"""The fuzzy projection classifier, for scikit-learn."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.utils.metaestimators import available_if
+
+from fuzzytorch.backend.choice import Device, resolve_device
+from fuzzytorch.estimators import inputs
+from fuzzytorch.estimators.base import TableEstimator, training_mode
+from fuzzytorch.fuzzy import Categories, Fuzzifier, FuzzyProjection, Projection
+from fuzzytorch.fuzzy.placement import AUTO_SETS, by_column, place_columns
+from fuzzytorch.tables.names import text_of
+from fuzzytorch.tables.schema import Schema
+from fuzzytorch.training.closed_form import ClassTotals, closed_form
+from fuzzytorch.training.loop import Loop, plain_loop
+from fuzzytorch.training.projection_search import learn_projection
+from fuzzytorch.training.rows import Rows
+
+MOST_PROTOTYPES = 256
+
+
+def _is_closed_form(model: "FuzzyProjectionClassifier") -> bool:
+    if model.learn:
+        raise AttributeError("partial_fit updates the closed form: set learn=False")
+    return True
+
+
+class FuzzyProjectionClassifier(ClassifierMixin, TransformerMixin, TableEstimator):
+    """Classifies a row by projecting its fuzzy vector m(x) on unit prototypes of each class.
+
+    The prediction is `argmax_c max_p m(x) . g_cp / |g_cp|`.
+
+    Args:
+        sets: A count or "auto"; or a list, or a dict by column name or position, of counts and
+            lists of fuzzy sets. "auto" gives a column with up to 10 values a set for each, and any
+            other 5 sets (10 where learning finds that better on held-out rows).
+        shape: A name in `fuzzy.SHAPES` or your own function of z, or a list or dict of them.
+        learn: If False, the published closed form: each class's mean vector, on fixed sets.
+        prototypes: How many a class; "auto" chooses 1, 4 or 16 on held-out rows.
+        categorical: Names or positions of numeric columns that hold codes. Text, boolean and
+            pandas categorical columns are categorical anyway.
+        class_weight: "balanced", or a dict by label. It cannot move a closed-form centroid.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        random_state: Seeds the held-out rows, the first prototypes and the batches.
+
+    >>> X, y = [[1.0], [2.0], [8.0], [9.0]], ["calm", "calm", "angry", "angry"]
+    >>> FuzzyProjectionClassifier(sets=2, learn=False).fit(X, y).predict([[3.0], [100.0]]).tolist()
+    ['calm', 'angry']
+    """
+
+    module_: FuzzyProjection
+    totals_: ClassTotals | None
+
+    def __init__(
+        self,
+        sets: Any = "auto",
+        shape: Any = "gaussian",
+        learn: bool = True,
+        prototypes: int | str = "auto",
+        *,
+        categorical: Any = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        device: Device = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.sets = sets
+        self.shape = shape
+        self.learn = learn
+        self.prototypes = prototypes
+        self.categorical = categorical
+        self.class_weight = class_weight
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """With `groups`, such as people, whole groups are held out while the model is chosen."""
+        return self.fit_in(plain_loop, X, y, sample_weight, groups)
+
+    def fit_in(self, loop: Loop, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`fit`, with the training on all rows run by another loop, such as Lightning's."""
+        with training_mode():
+            prototypes = self._checked_prototypes()
+            schema, x = self._encode_training(X, self.categorical)
+            labels = inputs.encode_labels(inputs.check_targets(y, len(x)))
+            weights = inputs.check_weights(sample_weight, len(x))
+            balanced = inputs.with_class_weights(weights, labels, self.class_weight)
+            groups = inputs.check_groups(groups, len(x))
+            fuzzifier = self._place(schema, x, weights)
+            if not self.learn:
+                self._fit_closed_form(fuzzifier, self._rows(x, labels.codes, weights), len(labels.classes))
+            else:
+
+                def finer() -> Fuzzifier | None:
+                    other = self._place(schema, x, weights, 2 * AUTO_SETS)
+                    return other if other.out_features > fuzzifier.out_features else None
+
+                used = balanced > 0
+                present, codes = np.unique(labels.codes[used], return_inverse=True)
+                rows = self._rows((x if used.all() else x[used]).contiguous(), codes, balanced[used])
+                seed = inputs.seed_from(self.random_state)
+                learned = learn_projection(
+                    fuzzifier, finer, rows, None if groups is None else groups[used], prototypes, seed, loop
+                )
+                self.module_ = _with_every_class(learned.model, present, len(labels.classes))
+                self.totals_, self.n_iter_ = None, learned.steps
+                self.held_out_accuracy_, self.held_out_rows_ = learned[2:]
+        self.schema_, self.classes_ = schema, labels.classes
+        return self
+
+    @available_if(_is_closed_form)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows to the closed form. The first call fixes the sets, the categories and `classes`."""
+        self._checked_prototypes()
+        earlier = getattr(self, "totals_", None)
+        with training_mode():
+            if earlier is None:
+                schema, x = self._encode_training(X, self.categorical)
+                y = inputs.check_targets(y, len(x))
+                known = inputs.encode_labels(y if classes is None else np.asarray(classes)).classes
+            else:
+                schema, x, known = self.schema_, self._encode(X, self.schema_), self.classes_
+                y = inputs.check_targets(y, len(x))
+                if classes is not None and not np.array_equal(np.unique(classes), known):
+                    raise ValueError(f"classes={classes!r} differs from the first call's, {known!r}")
+            weights = inputs.check_weights(sample_weight, len(x))
+            rows = self._rows(x, inputs.encode_labels(y, known).codes, weights)
+            fuzzifier = self._place(schema, x, weights) if earlier is None else self.module_.fuzzifier
+            self._fit_closed_form(fuzzifier.to(rows.x.device), rows, len(known), earlier)
+        self.schema_, self.classes_ = schema, known
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Fuzzy vectors: (rows, sets)."""
+        return inputs.like_input(self._apply(X, lambda module, x: module.fuzzifier(x)), X)
+
+    def project(self, X: Any) -> Any:
+        """The length of each row's longest projection on each class: (rows, classes)."""
+        return inputs.like_input(self._apply(X, FuzzyProjection.project), X)
+
+    def predict(self, X: Any) -> Any:
+        winners = self._apply(X, lambda module, x: inputs.winners(module(x)))
+        return inputs.like_input(self.classes_.take(winners.cpu().numpy()), X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Calibrated probabilities, in the order of `classes_`; the largest is the prediction."""
+        return inputs.like_input(self._apply(X, lambda module, x: inputs.probabilities(module(x))), X)
+
+    @property
+    def centroids_(self) -> np.ndarray:
+        """(classes, prototypes, sets)."""
+        return self.module_.projection.centroids.numpy(force=True)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The columns of `transform`, such as "intensity is high"."""
+        self._require_fit()
+        columns = self.schema_.names if input_features is None else input_features
+        pairs = zip(columns, self.module_.fuzzifier.set_names, strict=True)
+        return np.array([f"{column} is {name}" for column, names in pairs for name in names], object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _checked_prototypes(self) -> int | None:
+        count = self.prototypes
+        if not isinstance(self.learn, bool | np.bool_):
+            raise ValueError(f"learn must be True or False, not {self.learn!r}")
+        if count != "auto" and not (isinstance(count, Integral) and 1 <= int(count) <= MOST_PROTOTYPES):
+            raise ValueError(f"prototypes must be 'auto' or from 1 to {MOST_PROTOTYPES}, not {count!r}")
+        if not self.learn and count not in ("auto", 1):
+            raise ValueError("the closed form has one prototype a class: set learn=True for more")
+        return None if count == "auto" else int(count)
+
+    def _place(self, schema: Schema, x: torch.Tensor, weights: np.ndarray, usual: int = AUTO_SETS) -> Fuzzifier:
+        return place_sets(schema, x, self.sets, self.shape, weights, usual).to(resolve_device(self.device))
+
+    def _rows(self, x: torch.Tensor, labels: np.ndarray, weights: np.ndarray) -> Rows:
+        parts = x, torch.from_numpy(labels), torch.from_numpy(weights)
+        return Rows(*(part.to(resolve_device(self.device)) for part in parts))
+
+    def _fit_closed_form(self, fuzzifier: Fuzzifier, rows: Rows, classes: int, earlier: ClassTotals | None = None) -> None:
+        totals = ClassTotals.of(fuzzifier, rows, classes)
+        totals = totals if earlier is None else earlier.merged(totals)
+        module = closed_form(fuzzifier, totals, rows)
+        if earlier is not None:  # a small batch says little about the temperature
+            share = earlier.weights.sum() / totals.weights.sum()
+            old = self.module_.projection.log_temperature.data
+            module.projection.log_temperature.data.lerp_(old.to(rows.x.device), share.item())
+        self.module_, self.totals_, self.n_iter_ = module, totals, 1
+        self.held_out_accuracy_, self.held_out_rows_ = None, 0
+
+
+def place_sets(schema: Schema, x: torch.Tensor, sets: Any, shape: Any, weights: np.ndarray | None = None, usual: int = AUTO_SETS) -> Fuzzifier:
+    """A Fuzzifier for encoded rows: crisp sets for the schema's categories, and `sets` for the rest."""
+    choices = by_column(sets, schema.names, "auto", "sets")
+    for i, column in enumerate(schema.columns):
+        if column.kind == "category":
+            if isinstance(choices[i], list | tuple):
+                raise ValueError(f"column {column.name!r} is categorical, so it takes no fuzzy sets")
+            choices[i] = Categories(tuple(map(text_of, column.categories)))
+    uneven = weights if weights is not None and np.ptp(weights) else None
+    return Fuzzifier(place_columns(inputs.as_array(x), choices, shape, uneven, schema.names, usual))
+
+
+def _with_every_class(model: FuzzyProjection, present: np.ndarray, classes: int) -> FuzzyProjection:
+    """Add the classes whose rows all had weight 0, pointing away from every fuzzy vector."""
+    learned = model.projection.centroids.detach()
+    if len(present) == classes:
+        return model
+    centroids = learned.new_full((classes, *learned.shape[1:]), -(learned.shape[2] ** -0.5))
+    centroids[present] = learned
+    temperature = model.projection.temperature.item()
+    return FuzzyProjection(model.fuzzifier, Projection.from_centroids(centroids, temperature))

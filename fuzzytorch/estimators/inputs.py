@@ -1,0 +1,156 @@
+"""Checking what users pass to an estimator, once, at the door."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from torch import Tensor
+
+from fuzzytorch.tables.names import listed
+
+MOST_CLASSES = 10_000
+
+
+def as_array(values: Any) -> Any:
+    """Tensors as NumPy arrays; anything else as it is."""
+    if not isinstance(values, Tensor):
+        return values
+    return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    """Shares memory, even with a read-only array: nothing writes to it."""
+    if min(array.strides, default=0) < 0 or not array.flags.aligned:
+        array = array.copy()
+    if array.flags.writeable:
+        return torch.from_numpy(array)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(array)
+
+
+def like_input(result: Tensor | np.ndarray, X: Any) -> Any:
+    """A tensor on the input's device if that was a tensor, and otherwise an array."""
+    if not isinstance(X, Tensor):
+        return as_array(result)
+    if isinstance(result, np.ndarray):
+        return torch.from_numpy(result).to(X.device) if result.dtype.kind in "biuf" else result
+    return result.to(X.device)
+
+
+def as_table(X: Any, least_rows: int = 1) -> pd.DataFrame | np.ndarray:
+    """A DataFrame or a two-dimensional array."""
+    if sparse.issparse(X):
+        raise TypeError("sparse input is not supported; pass a dense array or a DataFrame")
+    if hasattr(X, "to_pandas"):  # Arrow and Polars
+        X = X.to_pandas()
+    X = as_array(X)
+    ready = isinstance(X, pd.DataFrame) or (type(X) is np.ndarray and X.dtype.kind in "fiub")
+    if ready and X.ndim == 2 and X.shape[1]:
+        if len(X) < least_rows:
+            raise ValueError(f"X has no rows: found 0 sample(s) (shape={X.shape})")
+        return X
+    table = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
+    # NumPy would turn the numbers and NaN beside a string into text.
+    return np.array(X, dtype=object) if table.dtype.kind in "US" else table
+
+
+def one_for_each_row(name: str, values: Any, rows: int) -> np.ndarray:
+    values = np.asarray(as_array(values))
+    if values.shape != (rows,):
+        raise ValueError(f"{name} must have one value for each of the {rows} rows, not shape {values.shape}")
+    if (missing := pd.isna(values)).any():
+        raise ValueError(f"{name} is missing (None or NaN) in row {missing.argmax()}")
+    return values
+
+
+def check_targets(y: Any, rows: int) -> np.ndarray:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    return one_for_each_row("y", column_or_1d(as_array(y), warn=True), rows)
+
+
+def check_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(rows, sample_weight)
+    weights = one_for_each_row("sample_weight", sample_weight, rows).astype(np.float64)
+    if (bad := ~((weights >= 0) & (weights < np.inf))).any():
+        raise ValueError(f"sample_weight must be finite and not negative: row {bad.argmax()} has {weights[bad][0]}")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row")
+    return weights
+
+
+def check_groups(groups: Any, rows: int) -> np.ndarray | None:
+    """Group numbers from 0, in order of first appearance."""
+    return None if groups is None else pd.factorize(one_for_each_row("groups", groups, rows))[0]
+
+
+class Labels(NamedTuple):
+    classes: np.ndarray
+    codes: np.ndarray
+
+
+def encode_labels(y: np.ndarray, classes: np.ndarray | None = None) -> Labels:
+    """Each label's position among the sorted classes, which are found in `y` unless given."""
+    codes, distinct = pd.factorize(y)
+    if classes is None:
+        if len(distinct) > MOST_CLASSES:
+            raise ValueError(f"y has {len(distinct):,} classes; the limit is {MOST_CLASSES:,}")
+        try:
+            classes = np.unique(distinct).astype(y.dtype)
+        except TypeError:
+            raise ValueError(f"y mixes labels of different types: {listed(distinct)}") from None
+        if classes.dtype.kind in "fc":
+            check_classification_targets(classes)
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {listed(classes)}; at least two are needed")
+    positions = pd.Index(classes).get_indexer(distinct)
+    if (positions < 0).any():
+        raise ValueError(f"y has labels that are not among the classes: {listed(distinct[positions < 0])}")
+    return Labels(classes, positions[codes].astype(np.int64))
+
+
+def with_class_weights(weights: np.ndarray, labels: Labels, class_weight: Any) -> np.ndarray:
+    """Row weights times class weights; "balanced" gives every class the same total."""
+    totals = np.bincount(labels.codes, weights, len(labels.classes))
+    if class_weight is None:
+        factors = np.ones(len(totals))
+    elif isinstance(class_weight, Mapping):
+        names = labels.classes.tolist()
+        unknown = [label for label in class_weight if label not in names]
+        if unknown and any(name not in class_weight for name in names):
+            raise ValueError(f"class_weight names labels that are not in y: {listed(unknown)}")
+        factors = np.array([class_weight.get(name, 1.0) for name in names], float)
+        if not ((factors >= 0) & (factors < np.inf)).all():
+            raise ValueError(f"class_weight must be finite and not negative: {class_weight}")
+    elif class_weight == "balanced":
+        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1.0)
+    else:
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
+    if np.count_nonzero(totals * factors) < 2:
+        raise ValueError("the weights leave only one class; at least two are needed")
+    return weights * factors[labels.codes]
+
+
+def seed_from(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def winners(scores: Tensor) -> Tensor:
+    """Each row's best class; the first, in a tie."""
+    if not scores.is_cpu:
+        return scores.argmax(1)
+    return torch.from_numpy(scores.numpy().argmax(1))  # several times faster than torch's
+
+
+def probabilities(scores: Tensor) -> Tensor:
+    """In float64, where scores that differ give probabilities that differ."""
+    return scores.softmax(1, dtype=torch.float64)

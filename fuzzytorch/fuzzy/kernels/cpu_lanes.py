@@ -1,0 +1,92 @@
+"""What the CPU kernels do to one vector of rows: the shared formulas, on SIMD lanes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fuzzytorch.backend import vector as xp
+from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.vector import Vector
+from fuzzytorch.fuzzy.kernels import formulas
+from fuzzytorch.fuzzy.kernels.layout import HIGH, LEFT, LEFT_RATE, LOW, POWER, RIGHT, RIGHT_RATE
+
+# An `entry` is (table, sets, set): where to find one set's parameters.
+
+
+def _read(entry: Any, *rows: int) -> list[Vector]:
+    table, sets, index = entry
+    return [table[row * sets + index] for row in rows]
+
+
+def _accumulate(d_table: Memory, entry: Any, rows: list[int], gradients: list[Vector]) -> None:
+    _, sets, index = entry
+    for row, gradient in zip(rows, gradients):
+        d_table.add(row * sets + index, xp.sums([gradient]))
+
+
+def _branches(code: Vector) -> Iterator[formulas.Profile]:
+    for position, profile in enumerate(formulas.PROFILES.values()):
+        with xp.when(code == position):
+            yield profile
+
+
+@lanewise
+def normalise(source: Any, frame: Any, units: Memory, at: Vector) -> None:
+    (values, start, count), (origin, scale) = source, frame
+    x = values.load(start, units.lanes, count)
+    near = origin.to(x.dtype)
+    units.store(at, formulas.normalise(x, near, (origin - near).to(x.dtype), scale.to(x.dtype)))
+
+
+@lanewise
+def grade(code: Vector, entry: Any, units: Memory, source: Vector, grades: Memory, at: Vector) -> None:
+    raw = units.load(source)
+    u = formulas.hold(xp, raw, *_read(entry, LOW, HIGH))
+    for profile in _branches(code):
+        edges = _read(entry, LEFT, RIGHT, LEFT_RATE, RIGHT_RATE)
+        z, _, _ = formulas.distance(xp, profile.flanked, u, *edges)
+        grades.store(at, xp.where(raw == raw, profile.grade(xp, z, *_read(entry, POWER)), 0.0))
+
+
+@lanewise
+def grade_backward(code: Vector, entry: Any, d_table: Memory, column: Any, grades: Memory, at: Vector) -> None:
+    """Take the grades' gradients from `grades`, pass them on, and leave the grades there."""
+    units, d_units, source = column
+    raw = units.load(source)
+    present = raw == raw
+    u = formulas.hold(xp, xp.where(present, raw, 0.0), *_read(entry, LOW, HIGH))
+    d_grade = xp.where(present, grades.load(at), 0.0)
+    for profile in _branches(code):
+        left, right, *rates, power = _read(entry, LEFT, RIGHT, LEFT_RATE, RIGHT_RATE, POWER)
+        z, offset, rate = formulas.distance(xp, profile.flanked, u, left, right, *rates)
+        value = profile.grade(xp, z, power)
+        grades.store(at, xp.where(present, value, 0.0))
+        if profile.slope:
+            d_z = d_grade * profile.slope(xp, z, power, value)
+            d_u, d_left, d_right, d_left_rate, d_right_rate = formulas.distance_gradients(
+                xp, profile.flanked, d_z, u, left, right, offset, rate
+            )
+            d_units.add(source, d_u)
+            _accumulate(d_table, entry, [LEFT, LEFT_RATE], [d_left, d_left_rate])
+            if profile.flanked:
+                _accumulate(d_table, entry, [RIGHT, RIGHT_RATE], [d_right, d_right_rate])
+        if profile.power_slope:
+            _accumulate(d_table, entry, [POWER], [d_grade * profile.power_slope(xp, z, power, value)])
+
+
+@lanewise
+def hold_backward(entry: Any, d_table: Memory, column: Any, scale: Vector) -> None:
+    """Send a column's gradient to the bound that held it, or else on towards x."""
+    units, d_units, at = column
+    d_u, d_low, d_high = formulas.hold_gradients(xp, d_units.load(at), units.load(at), *_read(entry, LOW, HIGH))
+    _accumulate(d_table, entry, [LOW, HIGH], [d_low, d_high])
+    d_units.store(at, d_u * scale)
+
+
+@lanewise
+def keep_larger(totals: Memory, at: Vector, a: Vector, b: Vector) -> None:
+    totals.store(at, xp.maximum(totals.load(a), totals.load(b)))
+
+
+@lanewise
+def clear(array: Memory, at: Vector) -> None:
+    array.store(at, array.full(0))

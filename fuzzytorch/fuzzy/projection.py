@@ -1,0 +1,131 @@
+"""Matching by direction cosine, and classification by projection on unit centroids."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from fuzzytorch.backend.memo import Memo
+from fuzzytorch.fuzzy.fuzzifier import Fuzzifier
+
+
+def _directions(vectors: Tensor) -> Tensor:
+    # Dividing by the largest entry first keeps the squares from overflowing or vanishing.
+    largest = vectors.detach().abs().amax(-1, keepdim=True)
+    scaled = vectors / torch.where(largest > 0, largest, 1.0)
+    return scaled / torch.where(largest > 0, torch.linalg.vector_norm(scaled, dim=-1, keepdim=True), 1.0)
+
+
+def direction_cosine(a: Tensor, b: Tensor) -> Tensor:
+    """The cosine between every row of `a`, (..., n, d), and of `b`, (..., m, d): (..., n, m).
+
+    It lies in -1..1 at any magnitude, and is 0 for a zero vector.
+
+    >>> direction_cosine(torch.tensor([[3.0, 4.0]]), torch.tensor([[1.0, 0.0], [0.0, 0.0]]))
+    tensor([[0.6000, 0.0000]])
+    """
+    a, b = torch.as_tensor(a), torch.as_tensor(b)
+    if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-1] or not a.shape[-1]:
+        raise ValueError(f"expected (n, d) and (m, d), not {tuple(a.shape)} and {tuple(b.shape)}")
+    result = torch.promote_types(a.dtype, b.dtype)
+    working = torch.promote_types(result, torch.float32)
+    with torch.autocast(a.device.type, enabled=False):
+        cosine = (_directions(a.to(working)) @ _directions(b.to(working)).mT).clamp_(-1.0, 1.0)
+    return cosine.to(result) if result.is_floating_point else cosine
+
+
+class Projection(nn.Module):
+    """Class scores for any vectors v: (..., features) -> (..., classes).
+
+    A class's projection length is `max_p v . g_p / |g_p|` over its prototypes g_p. Its score is
+    that length over one shared, learnable temperature, ready for softmax or cross-entropy.
+    """
+
+    def __init__(self, features: int, classes: int, prototypes: int = 1) -> None:
+        super().__init__()
+        if min(features, classes, prototypes) < 1:
+            raise ValueError("features, classes and prototypes must each be at least 1")
+        self.centroids = nn.Parameter(torch.rand(classes, prototypes, features) / features**0.5)
+        self.log_temperature = nn.Parameter(torch.zeros(()))
+        self._memo = Memo()
+
+    @classmethod
+    def from_centroids(cls, centroids: Tensor, temperature: float = 1.0) -> "Projection":
+        """From (classes, features) or (classes, prototypes, features) vectors, which are copied."""
+        centroids = centroids[:, None] if centroids.ndim == 2 else centroids
+        classes, prototypes, features = centroids.shape
+        with torch.device("meta"):  # leaves torch's random numbers alone
+            projection = cls(features, classes, prototypes)
+        projection.centroids = nn.Parameter(centroids.detach().clone().contiguous())
+        projection.log_temperature = nn.Parameter(centroids.new_tensor(math.log(temperature)))
+        return projection
+
+    @property
+    def temperature(self) -> Tensor:
+        return self.log_temperature.clamp(-20, 20).exp()
+
+    def set_temperature(self, temperature: float) -> None:
+        with torch.no_grad():
+            self.log_temperature.fill_(math.log(temperature))
+
+    @property
+    def prototypes(self) -> int:
+        return self.centroids.shape[1]
+
+    def directions(self) -> Tensor:
+        """The unit prototypes, (classes * prototypes, features), a class at a time."""
+        centroids = self.centroids.flatten(0, 1)
+        length = torch.linalg.vector_norm(centroids, dim=1, keepdim=True)
+        return centroids / torch.where(length > 0, length, 1.0)
+
+    def weight(self) -> Tensor:
+        """The matrix that takes a vector to the score of every prototype."""
+        return self._memo(self._scaled_directions, self.centroids, self.log_temperature)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self._best(vectors, self.weight())
+
+    def project(self, vectors: Tensor) -> Tensor:
+        """Projection lengths: the scores before the temperature."""
+        return self._best(vectors, self.directions())
+
+    def extra_repr(self) -> str:
+        classes, prototypes, features = self.centroids.shape
+        return f"features={features}, classes={classes}, prototypes={prototypes}"
+
+    def _scaled_directions(self) -> Tensor:
+        return self.directions() / self.temperature
+
+    def _best(self, vectors: Tensor, weight: Tensor) -> Tensor:
+        if vectors.ndim == 0 or vectors.shape[-1] != weight.shape[1]:
+            raise ValueError(f"vectors must be (..., {weight.shape[1]}), not {tuple(vectors.shape)}")
+        scores = nn.functional.linear(vectors.to(weight.dtype), weight)
+        return scores if self.prototypes == 1 else scores.unflatten(-1, (-1, self.prototypes)).amax(-1)
+
+
+class FuzzyProjection(nn.Module):
+    """`projection(fuzzifier(x))` in one fused kernel: raw rows -> (..., classes) scores.
+
+    >>> model = FuzzyProjection(Fuzzifier(4, sets=3), classes=2)
+    >>> model(torch.randn(10, 4)).shape
+    torch.Size([10, 2])
+    """
+
+    def __init__(self, fuzzifier: Fuzzifier, classes: int | Projection, prototypes: int = 1) -> None:
+        super().__init__()
+        if not isinstance(classes, Projection):
+            classes = Projection(fuzzifier.out_features, classes, prototypes).to(fuzzifier.shifts)
+        self.fuzzifier, self.projection = fuzzifier, classes
+
+    def forward(self, x: Tensor) -> Tensor:
+        projection = self.projection
+        return self.fuzzifier.linear(x, projection.weight(), projection.prototypes)
+
+    def project(self, x: Tensor) -> Tensor:
+        """Projection lengths: the scores before the temperature."""
+        return self.fuzzifier.linear(x, self.projection.directions(), self.projection.prototypes)
+
+    def prototype_scores(self, x: Tensor) -> Tensor:
+        """(..., classes, prototypes): the scores before each class takes its best."""
+        scores = self.fuzzifier.linear(x, self.projection.weight())
+        return scores.unflatten(-1, (-1, self.projection.prototypes))

@@ -1,0 +1,93 @@
+"""What each kind of model keeps in its file, and how it is rebuilt and checked."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
+from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
+from fuzzytorch.training.closed_form import ClassTotals
+
+Facts = dict[str, Any]
+Tensors = dict[str, Tensor]
+
+
+class Codec(NamedTuple):
+    kind: type
+    pack: Callable[[Any], tuple[Facts, Tensors]]
+    unpack: Callable[[Facts, Tensors], Any]
+
+
+def expect(what: str, found: Any, wanted: Any) -> None:
+    if found != wanted:
+        raise ValueError(f"{what} is {found}, where the rest of the file implies {wanted}")
+
+
+def pack_fuzzifier(layer: Fuzzifier) -> tuple[Facts, Tensors]:
+    return {"placed": layer.placed}, {"shifts": layer.shifts, "stretches": layer.stretches}
+
+
+def unpack_fuzzifier(facts: Facts, tensors: Tensors) -> Fuzzifier:
+    layer = Fuzzifier(list(facts["placed"])).to(tensors["shifts"].dtype)
+    for name, parameter in layer.named_parameters():
+        expect(f"the shape of {name}", tensors[name].shape, parameter.shape)
+        parameter.data.copy_(tensors[name])
+    return layer
+
+
+def pack_projection(module: FuzzyProjection) -> tuple[Facts, Tensors]:
+    facts, tensors = pack_fuzzifier(module.fuzzifier)
+    return facts, tensors | dict(module.projection.named_parameters())
+
+
+def unpack_projection(facts: Facts, tensors: Tensors) -> FuzzyProjection:
+    fuzzifier, centroids = unpack_fuzzifier(facts, tensors), tensors["centroids"]
+    expect("the shape of centroids", tuple(centroids.shape[2:]), (fuzzifier.out_features,))
+    projection = Projection.from_centroids(centroids)
+    projection.log_temperature.data.copy_(tensors["log_temperature"].reshape(()))
+    return FuzzyProjection(fuzzifier, projection)
+
+
+def pack_estimator(model: Any, *attributes: str) -> Facts:
+    check_is_fitted(model)
+    fitted = {name: getattr(model, name) for name in attributes if hasattr(model, name)}
+    return {"parameters": model.get_params(deep=False), "fitted": fitted}
+
+
+def unpack_estimator(kind: type, facts: Facts, *attributes: str) -> Any:
+    model = kind(**facts["parameters"])
+    for name in attributes:
+        if name in facts["fitted"]:
+            setattr(model, name, facts["fitted"][name])
+    return model
+
+
+_FUZZY = ("schema_", "classes_", "n_iter_", "held_out_accuracy_", "held_out_rows_")
+
+
+def pack_fuzzy(model: FuzzyProjectionClassifier) -> tuple[Facts, Tensors]:
+    estimator = pack_estimator(model, *_FUZZY)
+    facts, tensors = pack_projection(model.module_)
+    return estimator | facts, tensors | (model.totals_.state() if model.totals_ else {})
+
+
+def unpack_fuzzy(facts: Facts, tensors: Tensors) -> FuzzyProjectionClassifier:
+    model = unpack_estimator(FuzzyProjectionClassifier, facts, *_FUZZY)
+    model.module_ = module = unpack_projection(facts, tensors)
+    shape = len(model.classes_), module.fuzzifier.out_features
+    expect("the number of classes", len(module.projection.centroids), shape[0])
+    expect("the number of columns", module.fuzzifier.in_features, len(model.schema_.columns))
+    model.totals_ = None
+    if "class_sums" in tensors:
+        model.totals_ = ClassTotals.from_state(tensors)
+        expect("the shape of class_sums", tuple(model.totals_.sums.shape), shape)
+    return model
+
+
+CODECS = {
+    "fuzzy": Codec(FuzzyProjectionClassifier, pack_fuzzy, unpack_fuzzy),
+    "fuzzy_module": Codec(FuzzyProjection, pack_projection, unpack_projection),
+    "fuzzifier": Codec(Fuzzifier, pack_fuzzifier, unpack_fuzzifier),
+}

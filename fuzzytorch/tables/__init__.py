@@ -1,0 +1,1 @@
+"""Reading and writing tables, and the column schema that a model keeps. No torch."""

@@ -1,0 +1,61 @@
+"""From a file and column options to features, labels and subjects, with an account of each choice."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fuzzytorch.tables.inference import identifier_kind
+from fuzzytorch.tables.names import differing_only_in_case, listed
+from fuzzytorch.tables.reader import Reading, Table
+
+
+class Dataset(NamedTuple):
+    features: pd.DataFrame
+    keys: pd.DataFrame  # the label, subject and group columns
+
+
+def read_dataset(
+    table: Table,
+    keys: Sequence[str],
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    say: Callable[[str], Any] = print,
+) -> Dataset:
+    """`keys` are the label and other columns that describe a row and are not learned from."""
+    if len(set(keys)) < len(keys):
+        raise ValueError(f"one column cannot play two parts: {listed(keys)}")
+    readings: dict[str, Reading] = {n: "guess" for n in table.names if n not in drop}
+    for names, reading in ((numeric, "number"), (categorical, "category"), (keys, "category")):
+        readings |= {name: reading for name in names if name in keys or name not in drop}  # type: ignore[misc]
+    frame = labelled_rows(table, table.read(readings), keys, say)
+    features = frame.drop(columns=list(keys))
+    for name, column in list(features.items()):
+        if name in categorical:
+            features[name] = column.astype("category")
+        elif name not in numeric and (reason := identifier_kind(column)):
+            flag = "--numeric" if pd.api.types.is_numeric_dtype(column) else "--categorical"
+            say(f"Left out {name!r} as an identifier: {reason}. To learn from it, give {flag}.")
+            del features[name]
+    if features.columns.empty:
+        raise ValueError(f"{table.path}: no columns are left to learn from")
+    for name, column in [(keys[0], frame[keys[0]]), *features.items()]:
+        if not pd.api.types.is_numeric_dtype(column):
+            for group in differing_only_in_case(column.dropna().unique())[:5]:
+                say(f"Column {name!r}: {listed(group)} differ only in case and are kept apart.")
+    return Dataset(features, frame[list(keys)])
+
+
+def labelled_rows(table: Table, frame: pd.DataFrame, keys: Sequence[str], say: Callable[[str], Any]) -> pd.DataFrame:
+    """The rows that have a label, the first of `keys`; these must have the other keys too."""
+    unlabelled = frame[keys[0]].isna()
+    if unlabelled.all():
+        raise ValueError(f"{table.path}: no row has a value in column {keys[0]!r}")
+    if unlabelled.any():
+        say(f"Left out {unlabelled.sum():,} rows with no label; the first is row {unlabelled.idxmax()}.")
+        frame = frame[~unlabelled]
+    for name in keys[1:]:
+        if frame[name].isna().any():
+            raise ValueError(f"{table.path}: column {name!r} is empty in row {frame[name].isna().idxmax()}")
+    return frame

@@ -1,0 +1,87 @@
+"""How a delimited file was saved: its encoding, its separator and where its header is."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from charset_normalizer import from_bytes
+
+SEPARATORS = "\t;,|"  # a tie goes to the first: commas also turn up inside numbers
+SAMPLE_BYTES = 4 << 20
+SAMPLE_ROWS = 200
+
+
+class Dialect(NamedTuple):
+    separator: str
+    lines_to_skip: int  # through the header
+    header_row: int
+    names: list[str]  # one for each field of a data row; "" where the header has none
+
+
+def decode(sample: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text at the start of a file, and its encoding."""
+    if len(sample) == SAMPLE_BYTES and b"\n" in sample:  # do not end inside a character
+        end = sample.rindex(b"\n") + 1
+        sample = sample[: end + (sample[end : end + 1] == b"\0")]
+    if encoding is None:
+        match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+        if match is None:
+            raise ValueError("it is not UTF-8, UTF-16 or Windows-1252 text; give --encoding")
+        encoding = match.encoding
+    return sample.decode(encoding).removeprefix("\ufeff"), encoding
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> int:
+    """The first row that names most of the columns in use; those above it are titles."""
+    filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
+    if not any(filled):
+        raise ValueError("it is empty")
+    used = max(filled, key=len)
+    for index, named in enumerate(filled):
+        after_saved_index = named and min(used) not in named
+        complete = len(rows[index]) > max(used) and 3 * len(named) >= 2 * len(used)
+        if complete or (after_saved_index and len(named) == len(used) - 1):
+            return index
+    return filled.index(used)
+
+
+def _split(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and the line on which each ends."""
+    csv.field_size_limit(max(csv.field_size_limit(), SAMPLE_BYTES))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    numbered = [(row, reader.line_num) for row in islice(reader, SAMPLE_ROWS)]
+    return [row for row, _ in numbered], [line for _, line in numbered]
+
+
+def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, float]:
+    """The commonest number of fields (the latest, in a tie) and the share of rows that have it."""
+    widths = Counter(len(row) for row in reversed(rows) if "".join(row).strip())
+    width, count = widths.most_common(1)[0] if widths else (0, 0)
+    return width, count / max(widths.total(), 1)
+
+
+def _agreement(text: str, separator: str) -> float:
+    width, share = _usual_width(_split(text, separator)[0])
+    return share if width > 1 else 0.0
+
+
+def sniff(text: str, separator: str | None) -> Dialect:
+    if "\0" in text:
+        raise ValueError("it is not a text table; if it is UTF-16 without a mark, give --encoding")
+    stated = re.match(r'"?sep=(.)"?[^\w\r\n]*(?=[\r\n])', text, re.IGNORECASE)
+    if stated:
+        separator, text = separator or stated[1], text[stated.end() :]
+    if separator is None:
+        best = max(SEPARATORS, key=lambda candidate: _agreement(text, candidate))
+        separator = best if _agreement(text, best) else ","
+    rows, lines = _split(text, separator)
+    width = _usual_width(rows)[0]
+    # A row that is too long is an error for later, and says nothing about the header.
+    header = find_header([row[:width] for row in rows])
+    names = rows[header]
+    width = max(_usual_width(rows[header + 1 :])[0], *(i + 1 for i, n in enumerate(names) if n.strip()))
+    return Dialect(separator, lines[header], header + 1, (names + [""] * width)[:width])

@@ -1,0 +1,62 @@
+"""Telling what a column is: numbers, categories, or an identifier."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzytorch.tables.cells import MISSING_NUMBER, NumberFormat, describe_cells, without
+
+# Words are strays in a numeric column, and not categories, when they fill under this share of it,
+STRAY_SHARE = 0.1
+# or under half of a column that has more distinct numbers than this.
+MANY_NUMBERS = 10
+ENOUGH_ROWS_FOR_AN_IDENTIFIER = 10
+
+
+def _refuse(name: Any, cells: Any, rows: Any, words: np.ndarray, advice: str = "") -> None:
+    offending = describe_cells(cells.filter(pa.array(words))[:5].to_pylist(), rows[words])
+    raise ValueError(f"column {name!r} holds numbers, but has {offending}{advice}")
+
+
+def numbers_in(name: Any, cells: Any, rows: Any, style: NumberFormat) -> np.ndarray:
+    values, words = style.parse(cells)
+    if words.any():
+        _refuse(name, cells, rows, words)
+    return values
+
+
+def numbers_or_none(name: Any, cells: Any, rows: Any, style: NumberFormat) -> np.ndarray | None:
+    """The column's numbers, or None if it is categorical."""
+    values, words = style.parse(cells)
+    if not words.any():
+        return values
+    numbers = values[~np.isnan(values)]
+    share = words.sum() / (words.sum() + len(numbers))
+    if share < STRAY_SHARE or (share < 0.5 and len(np.unique(numbers)) > MANY_NUMBERS):
+        _refuse(name, cells, rows, words, "; correct them, or declare the column categorical")
+    distinct = pc.unique(without(cells, MISSING_NUMBER)).drop_null()
+    # Amounts such as $12.50 or 7%: as categories, they would quietly lose their order.
+    bare = pc.replace_substring_regex(distinct, r"^\p{Sc}\s*|\s*[\p{Sc}%]$", "")
+    if len(distinct) > MANY_NUMBERS and style.parse(bare)[1].mean() < 0.5:
+        _refuse(name, cells, rows, words, "; remove the units, or declare the column categorical")
+    return None
+
+
+def identifier_kind(column: pd.Series) -> str | None:
+    """Why the column only tells rows apart, if it does."""
+    values = column.dropna()
+    if len(values) < ENOUGH_ROWS_FOR_AN_IDENTIFIER:
+        return None
+    if not pd.api.types.is_numeric_dtype(values):
+        return "nearly every row has its own text" if values.nunique() >= 0.95 * len(values) else None
+    numbers = values.to_numpy(np.float64)
+    if (numbers != np.round(numbers)).any() or not values.is_unique:
+        return None
+    if np.ptp(numbers) == len(numbers) - 1:
+        return "it counts the rows"
+    named_as_one = re.search(r"(^|[\W_])(id|index|row|key)$", str(column.name), re.IGNORECASE)
+    return "every row has its own number" if named_as_one else None

@@ -1,0 +1,141 @@
+"""The one reader behind every command: CSV, TSV, gzip, Parquet, xlsx, .npy and plain lines."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fuzzytorch.tables import sources
+from fuzzytorch.tables.cells import MISSING, NumberFormat, as_numpy, without
+from fuzzytorch.tables.inference import numbers_in, numbers_or_none
+from fuzzytorch.tables.names import find_columns
+
+# "number" and "category" trim spaces and read NA as missing; "verbatim" touches nothing;
+# "guess" is "number" where the whole column is numeric, and otherwise "category".
+Reading = Literal["guess", "number", "category", "verbatim"]
+
+_SAVED_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__")
+
+
+class Table:
+    """A file of rows. Frames from it are indexed by the row numbers that an editor would show."""
+
+    def __init__(
+        self,
+        path: str | Path,
+        *,
+        separator: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        lines: bool = False,
+    ) -> None:
+        self.path = path = Path(path)
+        if not path.exists():
+            raise FileNotFoundError(f"{path}: no such file")
+        with self.naming_errors():
+            source = self._source = _open(path, separator, encoding, lines)
+            names = [n.strip() if not _SAVED_INDEX.fullmatch(n) else "" for n in source.names]
+            if repeated := [n for n, count in Counter(names).items() if n and count > 1]:
+                raise ValueError(f"more than one column is named {repeated[0]!r}")
+        self._positions = {name: i for i, name in enumerate(names) if name}
+        # A nameless first column is a saved index; any other must be empty.
+        self._nameless = [i for i, n in enumerate(source.names) if not n.strip()][not source.names[0].strip() :]
+        self.names, self.rows, self.named = list(self._positions), source.rows, source.named
+        self._numbers = NumberFormat(decimal, point_is_likely=source.separator != ";")
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Put this file's name in front of any complaint about its contents."""
+        try:
+            yield
+        except (ValueError, LookupError, OSError, EOFError, zlib.error, pa.ArrowException) as error:
+            message = str(error).removeprefix(f"{self.path}: ")
+            raise ValueError(f"{self.path}: {message}") from None
+
+    def find(self, names: Sequence[str]) -> list[str]:
+        """This file's own spelling of each name."""
+        with self.naming_errors():
+            return [self.names[i] for i in find_columns(names, self.names)]
+
+    def frames(self, readings: Mapping[str, Reading], keep_blank: bool = False) -> Iterator[pd.DataFrame]:
+        """The named columns, a chunk at a time."""
+        with self.naming_errors():
+            for columns, rows in self._chunks(list(readings), keep_blank):
+                yield self._frame(columns, rows, readings)
+
+    def read(self, readings: Mapping[str, Reading] | None = None, keep_blank: bool = False) -> pd.DataFrame:
+        """The named columns, or all of them, whole."""
+        readings = dict.fromkeys(self.names, "guess") if readings is None else readings
+        with self.naming_errors():
+            chunks = list(self._chunks(list(readings), keep_blank))
+            if not chunks:
+                raise ValueError("it has no rows")
+            whole = pa.concat_tables([table for table, _ in chunks], promote_options="permissive")
+            return self._frame(whole, pd.Index(np.concatenate([rows for _, rows in chunks])), readings)
+
+    def _chunks(self, names: list[str], keep_blank: bool) -> Iterator[tuple[pa.Table, pd.Index]]:
+        source, wanted = self._source, [self._positions[name] for name in names]
+        # In a text file, a row is blank only if the columns that are not asked for are blank too.
+        positions = wanted if source.typed else list(range(len(source.names)))
+        start = source.first_row
+        for batch in source.batches(positions):
+            table, rows = pa.table(batch), pd.RangeIndex(start, start + len(batch))
+            start += len(batch)
+            if not source.typed:
+                self._refuse_nameless(table, rows)
+                if not keep_blank:
+                    table, rows = _without_blank_rows(table, rows, self._positions.values())
+                table = table.select(wanted)
+            if len(rows):
+                yield table.rename_columns(names), rows
+
+    def _refuse_nameless(self, table: pa.Table, rows: pd.Index) -> None:
+        for position in self._nameless:
+            filled = np.flatnonzero(as_numpy(without(table[position], ("",)).is_valid()))
+            if len(filled):
+                raise ValueError(f"column {position + 1} has a value in row {rows[filled[0]]} but no name")
+
+    def _frame(self, table: pa.Table, rows: pd.Index, readings: Mapping[str, Reading]) -> pd.DataFrame:
+        text = [n for n in readings if _is_text(table[n].type) and readings[n] != "verbatim"]
+        self._numbers.settle(table[n] for n in text if readings[n] != "category")
+        for name in text:
+            cells, values = table[name].cast(pa.large_string()), None
+            if readings[name] != "category":
+                parse = numbers_in if readings[name] == "number" else numbers_or_none
+                values = parse(name, cells, rows, self._numbers)
+            column = without(cells, MISSING) if values is None else pa.array(values)
+            table = table.set_column(table.schema.get_field_index(name), name, column)
+        frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True, use_threads=False)
+        return frame.set_axis(rows)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def _without_blank_rows(table: pa.Table, rows: pd.Index, positions: Any) -> tuple[pa.Table, pd.Index]:
+    blank = pa.scalar(True)
+    for position in positions:
+        blank = pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(table[position]), ""))
+        if not pc.any(blank).as_py():
+            return table, rows
+    return table.filter(pc.invert(blank)), rows[~as_numpy(blank)]
+
+
+def _open(path: Path, separator: str | None, encoding: str | None, lines: bool) -> sources.Source:
+    suffix = path.suffix.lower()
+    if path.is_dir() or suffix in (".parquet", ".pq"):
+        return sources.parquet(path)
+    if suffix == ".npy":
+        return sources.npy(path)
+    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        return sources.workbook(path)
+    return sources.lines(path, encoding) if lines else sources.delimited(path, separator, encoding)

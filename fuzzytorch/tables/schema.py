@@ -1,0 +1,147 @@
+"""The columns that a model was fitted on, and how any later table becomes its input."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api import types
+
+from fuzzytorch.tables.cells import MISSING, NumberFormat, describe_cells
+from fuzzytorch.tables.inference import numbers_in, numbers_or_none
+from fuzzytorch.tables.names import Lookup, find_columns, text_of
+
+MOST_CATEGORIES = 100_000
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Literal["number", "category"] = "number"
+    categories: tuple[Any, ...] = ()
+
+    @classmethod
+    def infer(cls, name: str, values: pd.Series, categorical: bool) -> Self:
+        declared = categorical or isinstance(values.dtype, pd.CategoricalDtype)
+        if not declared and _held_as(values) != "boolean":
+            if _held_as(values) != "text":
+                return cls(name)
+            if numbers_or_none(name, _as_text(values), values.index, NumberFormat()) is not None:
+                return cls(name)
+        seen = values.dropna().unique()
+        if len(seen) > MOST_CATEGORIES:
+            raise ValueError(
+                f"column {name!r} has {len(seen):,} categories; the limit is {MOST_CATEGORIES:,}"
+            )
+        kept = {text_of(v): v for v in map(_plain, seen) if text_of(v) not in MISSING}
+        order = sorted(kept.values(), key=lambda v: (isinstance(v, str), v))
+        return cls(name, "category", tuple(order)) if order else cls(name)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.categories)
+
+    def encode(self, values: pd.Series) -> np.ndarray:
+        """Numbers as they are and categories as their positions; NaN for missing or unseen."""
+        if self.kind == "category":
+            codes, distinct = pd.factorize(values)
+            positions = np.array([*(self._lookup.position(_plain(v)) for v in distinct), -1], float)
+            return np.where(positions < 0, np.nan, positions)[codes]
+        if _held_as(values) == "text":
+            return numbers_in(self.name, _as_text(values), values.index, NumberFormat())
+        if _held_as(values) == "time":
+            moments = pd.to_datetime(values, utc=True)
+            return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
+        if _held_as(values) == "duration":
+            return pd.to_timedelta(values).dt.total_seconds().to_numpy(np.float64)
+        return values.to_numpy(np.float64, na_value=np.nan)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Names, kinds and categories. If the data had no names, columns match by position."""
+
+    columns: tuple[Column, ...]
+    named: bool = True
+
+    @classmethod
+    def infer(cls, data: pd.DataFrame | np.ndarray, categorical: Collection[Any] = ()) -> Self:
+        """`categorical` names, or gives the positions of, columns whose numbers are only codes."""
+        named = isinstance(data, pd.DataFrame) and any(isinstance(n, str) for n in data.columns)
+        names = [str(n) for n in data.columns] if named else [f"x{i}" for i in range(data.shape[1])]  # type: ignore[union-attr]
+        if len(set(names)) < len(names):
+            raise ValueError(f"more than one column is named {max(names, key=names.count)!r}")
+        declared = set(find_columns([c for c in categorical if isinstance(c, str)], names))
+        declared |= {c for c in categorical if not isinstance(c, str)}
+        if not declared <= set(range(len(names))):
+            raise ValueError(f"categorical must name columns or their positions, not {categorical}")
+        if _all_numbers(data) and not declared:
+            return cls(tuple(Column(name) for name in names), named)
+        series = (column for _, column in pd.DataFrame(data).items())
+        columns = (Column.infer(names[i], s, i in declared) for i, s in enumerate(series))
+        return cls(tuple(columns), named)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def numeric(self) -> bool:
+        return all(column.kind == "number" for column in self.columns)
+
+    def encode(self, data: pd.DataFrame | np.ndarray) -> np.ndarray:
+        """A (rows, columns) float matrix, which shares memory with `data` where it can."""
+        if isinstance(data, pd.DataFrame) and self.named and list(data.columns) != self.names:
+            data = data.iloc[:, find_columns(self.names, list(data.columns))]
+        if data.shape[1] != len(self.columns):
+            raise ValueError(f"expected {len(self.columns)} columns, not {data.shape[1]}")
+        if self.numeric and _all_numbers(data):
+            matrix = data.to_numpy() if isinstance(data, pd.DataFrame) else data
+            if matrix.dtype not in (np.float32, np.float64):
+                matrix = matrix.astype(np.promote_types(matrix.dtype, np.float32).newbyteorder("="))
+        else:
+            matrix = np.empty(data.shape, order="F")
+            for i, (_, values) in enumerate(pd.DataFrame(data).items()):
+                matrix[:, i] = self.columns[i].encode(values)
+        return matrix
+
+    def refuse_infinite(self, matrix: np.ndarray, rows: Any = None) -> None:
+        at, columns = np.nonzero(np.isinf(matrix))
+        if len(at):
+            at = at[columns == columns[0]]
+            cells = describe_cells(matrix[at, columns[0]], at if rows is None else rows[at])
+            raise ValueError(f"column {self.names[columns[0]]!r} has infinite values: {cells}")
+
+
+def _all_numbers(data: pd.DataFrame | np.ndarray) -> bool:
+    if isinstance(data, np.ndarray):
+        return data.dtype.kind in "fiub"
+    return all(isinstance(d, np.dtype) and d.kind in "fiu" for d in set(data.dtypes))
+
+
+def _held_as(values: pd.Series) -> str:
+    if types.is_complex_dtype(values.dtype):
+        raise ValueError(f"Complex data not supported: column {values.name!r}")
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return _held_as(values.cat.categories.to_series())
+    found = types.infer_dtype(values, skipna=True)
+    if found.startswith("mixed") and not any(isinstance(v, str) for v in values):
+        return "number"
+    if found in ("string", "bytes", "interval", "period", "time", "mixed", "mixed-integer"):
+        return "text"
+    if found.startswith(("date", "timedelta")):
+        return "time" if found.startswith("date") else "duration"
+    return "boolean" if found == "boolean" else "number"
+
+
+def _as_text(values: pd.Series) -> Any:
+    return pa.array(values.astype("string"), pa.large_string())
+
+
+def _plain(value: Any) -> Any:
+    """A category as a type that JSON can hold."""
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    return value if isinstance(value, int | float) else str(value).strip()

@@ -1,0 +1,1 @@
+"""Objectives, the plain training loop, held-out splits, calibration and metrics."""

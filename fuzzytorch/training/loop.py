@@ -1,0 +1,70 @@
+"""The plain training loop. Lightning's runs the same objectives on the same schedule."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+WARM_UP_STEPS = 10
+
+
+class Objective(nn.Module):
+    """A model, its training rows and its loss."""
+
+    rows: int
+
+    def forward(self, batch: Tensor, progress: float) -> Tensor:
+        """The mean loss on the rows numbered in `batch`, plus any penalty; `progress` is in 0..1."""
+        raise NotImplementedError
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Parameters with their peak learning rates, as an optimiser takes them."""
+        raise NotImplementedError
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.parameter_groups(), betas=(0.9, 0.99), eps=1e-6, fused=True)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int
+    seed: int
+
+    def rate(self, step: int) -> float:
+        """The share of the peak learning rate: a short rise, a plateau, and a fall to 0."""
+        return min(1.0, (step + 1) / WARM_UP_STEPS, 2 * (1 - step / self.steps))
+
+    def batches(self, rows: int, device: torch.device) -> Iterator[Tensor]:
+        """Row numbers for each step: every row once an epoch, in batches of nearly equal size."""
+        generator, left = torch.Generator().manual_seed(self.seed), self.steps
+        count = -(-rows // self.batch_size)
+        while left > 0:
+            order = torch.randperm(rows, generator=generator).to(device)
+            yield from order.tensor_split(count)[:left]
+            left -= count
+
+
+Loop = Callable[[Objective, Schedule], None]
+
+
+def steps(objective: Objective, schedule: Schedule) -> Iterator[int]:
+    """Train, yielding the number of steps taken after each."""
+    optimiser = objective.optimiser()
+    peaks = [group["lr"] for group in optimiser.param_groups]
+    parameters = list(objective.parameters())
+    for step, batch in enumerate(schedule.batches(objective.rows, parameters[0].device)):
+        for group, peak in zip(optimiser.param_groups, peaks):
+            group["lr"] = peak * schedule.rate(step)
+        objective(batch, step / schedule.steps).backward()
+        optimiser.step()
+        for parameter in parameters:
+            parameter.grad = None
+        yield step + 1
+
+
+def plain_loop(objective: Objective, schedule: Schedule) -> None:
+    for _ in steps(objective, schedule):
+        pass

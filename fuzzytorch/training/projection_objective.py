@@ -1,0 +1,112 @@
+"""The loss that learns sets and prototypes, for several candidate models at once."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
+from fuzzytorch.training.loop import Objective
+from fuzzytorch.training.rows import Rows
+
+CENTROID_RATE = 0.5  # in score units, shared among the columns
+SET_RATE = 0.03  # in widths
+SET_FREEDOM = 0.1  # prior variance of a set's shift, in widths, and of its log stretch
+# A soft maximum lets every prototype learn at first; it ends close to the hard one that predicts.
+FIRST_SHARPNESS, LAST_SHARPNESS = 0.5, 8.0
+
+
+class Freedom(NamedTuple):
+    """Prior variances, in squared score units: the larger, the closer the fit."""
+
+    classes: float  # of a class's mean prototype about the mean of all
+    prototypes: float  # of a prototype about its class's mean
+
+
+class ProjectionObjective(Objective):
+    """Cross-entropy, plus Gaussian priors that pull classes together and sets towards their start.
+
+    `centroids` is (prototypes, classes, heads, sets). Heads are separate models on the same sets,
+    each with its own `Freedom` and the rows that its line of `seen`, (heads, rows), marks. One wide
+    kernel call costs little more than a narrow one.
+
+    A head's prototypes are all used at their mean length, which serves as 1 / temperature. That
+    keeps a step of the optimiser the same size in scores however sharp the model becomes.
+    """
+
+    def __init__(
+        self,
+        fuzzifier: Fuzzifier,
+        centroids: Tensor,
+        rows: Rows,
+        freedoms: Sequence[Freedom],
+        seen: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self.fuzzifier, self.centroids = fuzzifier, nn.Parameter(centroids.contiguous().clone())
+        self.data, self.rows = rows, len(rows.x)
+        weights = rows.weights[None] if seen is None else rows.weights * seen
+        self.row_weights = (weights / -weights.mean(1, keepdim=True)).to(centroids)
+        # Each prior, as a weight on a mean square over prototypes: (heads, 1).
+        share = 1 / (2 * self.rows * len(freedoms) * len(centroids))
+        self.between, self.within = (share / centroids.new_tensor(freedoms)).split(1, dim=1)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        groups = [{"params": [self.centroids], "lr": CENTROID_RATE / self.fuzzifier.in_features**0.5}]
+        if self.fuzzifier.shifts.requires_grad:
+            decay = 1 / (SET_FREEDOM * self.rows)
+            groups.append({"params": list(self.fuzzifier.parameters()), "lr": SET_RATE, "weight_decay": decay})
+        return groups
+
+    def weight(self) -> Tensor:
+        lengths = torch.linalg.vector_norm(self.centroids, dim=3, keepdim=True) + 1e-12
+        return self.centroids * (lengths.mean((0, 1)) / lengths)
+
+    def scores(self, x: Tensor, weight: Tensor) -> Tensor:
+        """(prototypes, classes, heads, rows): with rows last, the reductions that follow vectorise."""
+        scores = self.fuzzifier.linear(x, weight.flatten(0, 2))
+        return scores.T.contiguous().view(*weight.shape[:3], -1)
+
+    def forward(self, batch: Tensor, progress: float) -> Tensor:
+        weight, x = self.weight(), self.data.x.index_select(0, batch)
+        prototypes, _, heads, _ = weight.shape
+        if prototypes == 1:
+            scores = self.scores(x, weight).squeeze(0)
+        else:
+            sharpness = FIRST_SHARPNESS * (LAST_SHARPNESS / FIRST_SHARPNESS) ** progress
+            scores = _SoftMaximum.apply(self.scores(x, weight), sharpness)
+        labels = self.data.labels.index_select(0, batch).expand(1, heads, -1)
+        fit = (scores.log_softmax(0).gather(0, labels) * self.row_weights.index_select(1, batch)).mean()
+        return fit + self._prior(weight)
+
+    def _prior(self, weight: Tensor) -> Tensor:
+        # Deviations sum to zero, so the prior's gradient is a constant times each of them.
+        with torch.no_grad():
+            means = weight.mean(0)
+            pull = (means - means.mean(0)) * self.between + (weight - means) * self.within
+        return torch.dot(weight.flatten(), 2 * pull.flatten()) - torch.dot(weight.detach().flatten(), pull.flatten())
+
+    def model(self) -> FuzzyProjection:
+        """The first head, with unit prototypes."""
+        weight = self.weight().detach()[:, :, 0].transpose(0, 1)
+        length = torch.linalg.vector_norm(weight, dim=2).max().item() or 1.0
+        return FuzzyProjection(self.fuzzifier, Projection.from_centroids(weight / length, 1 / length))
+
+
+class _SoftMaximum(torch.autograd.Function):
+    """logsumexp(sharpness * scores, 0) / sharpness, with one exponential where torch takes two."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, sharpness: float) -> Tensor:
+        best = scores.amax(0)
+        # The floor keeps losing prototypes from making slow subnormal numbers.
+        shares = (scores - best).mul_(sharpness).clamp_(min=-20).exp_()
+        total = shares.sum(0)
+        ctx.save_for_backward(shares, total)
+        return best.add_(total.log(), alpha=1 / sharpness)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        shares, total = ctx.saved_tensors
+        return shares * (gradient / total), None
