@@ -47,7 +47,9 @@ def resolve_backend(backend: str, device: torch.device) -> str:
         raise ValueError(f"backend must be one of {get_args(Backend)}, not {backend!r}")
     if backend == "numba" and device.type != "cpu":
         raise ValueError(f"the numba back end needs CPU tensors, not {device}")
-    if backend == "triton" and not (HAS_TRITON and (device.type == "cuda" or interpreting_triton())):
+    if backend == "triton" and not (
+        HAS_TRITON and (device.type == "cuda" or interpreting_triton())
+    ):
         raise ValueError("the triton back end needs Triton and CUDA tensors")
     return backend
 

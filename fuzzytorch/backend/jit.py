@@ -15,7 +15,9 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 @cache
 def _fingerprint(method: str) -> str:
     package = Path(__file__).parents[1]
-    sources = sorted(path for name in ("backend", method) for path in (package / name).rglob("*.py"))
+    sources = sorted(
+        path for name in ("backend", method) for path in (package / name).rglob("*.py")
+    )
     checksum = zlib.crc32(b"".join(path.read_bytes() for path in sources))
     return f"{checksum:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
 

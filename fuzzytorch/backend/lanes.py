@@ -7,6 +7,8 @@ A function marked `@lanewise` is ordinary Python that runs once, while its calle
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
+from functools import cache
 from typing import Any
 
 import numba
@@ -33,6 +35,8 @@ def _register_bytes() -> int:
 REGISTER_BYTES = _register_bytes()
 # Operating on several registers at once hides the latency of each instruction.
 VECTOR_BYTES = REGISTER_BYTES * (4 if REGISTER_BYTES == 64 else 2)
+# A kernel that takes one of these is compiled for vectors of as many registers as it has items.
+NARROW, WIDE = (0,), (0,) * (VECTOR_BYTES // REGISTER_BYTES)
 
 
 class Lanes(types.Type):
@@ -54,17 +58,37 @@ class Memory:
 
     def __init__(self, context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> None:
         self._context, self._builder = context, builder
-        self._array = context.make_array(kind)(context, builder, value)
+        array = context.make_array(kind)(context, builder, value)
+        self._data = array.data
         self.dtype = as_dtype(kind.dtype)
-        self.size = Vector(builder, self._array.nitems, np.dtype(np.int64))
-        self.lanes = VECTOR_BYTES // self.dtype.itemsize
-        self.register_lanes = REGISTER_BYTES // self.dtype.itemsize
+        self.size = Vector(builder, array.nitems, np.dtype(np.int64))
 
     def __getitem__(self, position: Any) -> Vector:
         return self.size.holding(self._builder.load(self._pointer(position, None)), self.dtype)
 
     def __setitem__(self, position: Any, value: Vector) -> None:
         self.store(position, value)
+
+    def view(self, dtype: Any) -> Memory:
+        """The same bytes as elements of another type."""
+        other = copy(self)
+        other.dtype = np.dtype(dtype)
+        other.size = self.size * self.dtype.itemsize >> other.dtype.itemsize.bit_length() - 1
+        other._data = self._builder.bitcast(self._data, llvm_type(other.dtype, None).as_pointer())
+        return other
+
+    @property
+    def lanes(self) -> int:
+        return VECTOR_BYTES // self.dtype.itemsize
+
+    @property
+    def register_lanes(self) -> int:
+        return REGISTER_BYTES // self.dtype.itemsize
+
+    def poll(self) -> Vector:
+        """The first element, read afresh because another thread may have written it."""
+        value = self._builder.load_atomic(self._data, "monotonic", self.dtype.itemsize)
+        return self.size.holding(value, self.dtype)
 
     def full(self, value: Any, lanes: int | None = None) -> Vector:
         """A vector of this array's type with one value in every lane."""
@@ -93,6 +117,16 @@ class Memory:
         held = self[position] if values.lanes is None else self.load(position, values.lanes)
         self.store(position, held + values)
 
+    def prefetch(self, position: Any) -> None:
+        """Start loading a cache line; the position may be past the end."""
+        pointer = self._builder.gep(self._data, [position.value])
+        arguments = [self._builder.bitcast(pointer, cgutils.voidptr_t), *map(LANE_INDEX, (0, 2, 1))]
+        signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        module = self._builder.module
+        self._builder.call(
+            cgutils.get_or_insert_function(module, signature, "llvm.prefetch.p0"), arguments
+        )
+
     def _masking(self, like: Vector, count: Vector) -> list[ir.Value]:
         lane = like.constant(list(range(like.lanes or 1)), np.int32)
         return [LANE_INDEX(self.dtype.itemsize), (lane < count).value]
@@ -107,7 +141,7 @@ class Memory:
         start = self.size.constant(0) + position
         if numba.config.BOUNDSCHECK:
             self._check(start, lanes or 1, count)
-        element = self._builder.gep(self._array.data, [start.value])
+        element = self._builder.gep(self._data, [start.value])
         return self._builder.bitcast(element, llvm_type(self.dtype, lanes).as_pointer())
 
     def _check(self, start: Vector, lanes: int, count: Vector | None) -> None:
@@ -148,6 +182,7 @@ def lanewise(function: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, kind: Any, packed: ir.Value) -> tuple:
         return _unwrap(context, builder, function(*_wrap(context, builder, kind, packed)))
 
+    @cache
     def result_type(kind: Any) -> Any:
         # Numba needs the type before it generates code, so run once into a throwaway module.
         context = cpu_target.target_context

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 CACHE_LINE = 64
-LARGEST_KEPT = 4 << 20
+LARGEST_KEPT = 16 << 20
 
 _local = threading.local()
 

@@ -10,6 +10,7 @@ from functools import cache
 from itertools import count, takewhile
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 Result = TypeVar("Result")
@@ -18,7 +19,8 @@ Result = TypeVar("Result")
 SECONDS_WORTH_A_THREAD = 150e-6
 # Ctrl-C is answered between kernel calls.
 SECONDS_PER_CALL = 0.01
-CALLS_PER_THREAD = 4
+MOST_CALLS_PER_THREAD = 4
+SECONDS_WORTH_WATCHING = 0.03
 
 
 @cache
@@ -38,35 +40,48 @@ def share(
     multiple: int = 1,
     largest: int | None = None,
     repeatable: bool = False,
+    stop: np.ndarray | None = None,
 ) -> list[Result]:
     """Call `work` once a thread, with that thread's (start, stop) pieces of `range(total)`.
 
     `seconds` is a rough serial time for all of it. Pieces start at a `multiple` and hold at most
-    about `largest`. They go to whichever thread is free, or with `repeatable` to a fixed one.
+    about `largest`. They go to whichever call is free, or with `repeatable` to a fixed one.
+    Kernels whose pieces can be long watch `stop[0]`, which Ctrl-C sets.
     """
     if not total or (seconds < 2 * SECONDS_WORTH_A_THREAD and total <= (largest or total)):
         return [work(iter([(0, total)]))]
-    allowed = torch.get_num_threads()
     units = -(-total // multiple)
-    threads = max(1, min(allowed, units, int(seconds / SECONDS_WORTH_A_THREAD)))
-    calls = threads * max(1 if repeatable else CALLS_PER_THREAD, seconds / SECONDS_PER_CALL / threads)
-    size = multiple * max(1, min(-(-units // int(calls)), (largest or total * multiple) // multiple))
-    queue, stopped = count(0, size), False
+    threads = max(1, min(torch.get_num_threads(), units, int(seconds / SECONDS_WORTH_A_THREAD)))
+    each = seconds / threads
+    balancing = 1 if repeatable else min(MOST_CALLS_PER_THREAD, each / SECONDS_WORTH_A_THREAD / 4)
+    calls = threads * int(max(1, balancing, each / SECONDS_PER_CALL))
+    size = multiple * max(1, min(-(-units // calls), (largest or total * multiple) // multiple))
+    queue, turns = count(0, size), count()
+    results: dict[int, Result] = {}
+    errors: list[BaseException] = []
 
-    def run(thread: int) -> Result:
-        nonlocal stopped
-        starts = count(thread * size, threads * size) if repeatable else queue
-        pending = takewhile(lambda start: start < total and not stopped, starts)
+    def task() -> None:
         try:
-            return work((start, min(start + size, total)) for start in pending)
-        except BaseException:
-            stopped = True
-            raise
+            while (turn := next(turns)) < threads:
+                starts = count(turn * size, threads * size) if repeatable else queue
+                pending = takewhile(lambda start: start < total and not errors, starts)
+                results[turn] = work((start, min(start + size, total)) for start in pending)
+        except BaseException as error:
+            errors.append(error)
 
-    others = [_pool(allowed - 1).submit(run, thread) for thread in range(1, threads)]
+    # A thread that only waits can hear Ctrl-C in the middle of a kernel.
+    watching = stop is not None and seconds > SECONDS_WORTH_WATCHING
+    others = [_pool(torch.get_num_threads()).submit(task) for _ in range(threads - (not watching))]
     try:
-        return [run(0), *(other.result() for other in others)]
-    except BaseException:
-        stopped = True
-        wait(others)
-        raise
+        if not watching:
+            task()
+            others = [other for other in others if not other.cancel()]
+        while wait(others, 0.1).not_done:
+            pass
+    except BaseException as error:
+        errors.insert(0, error)
+        if stop is not None:
+            stop[0] = 1
+    if errors:
+        raise errors[0]
+    return [results[turn] for turn in range(threads)]

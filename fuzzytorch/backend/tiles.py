@@ -13,8 +13,8 @@ DOT_TILE = TILE if REGISTER_BYTES == 64 else 2
 
 
 @lanewise
-def lanes_of(array: Memory) -> Vector:
-    return array.size.constant(array.lanes)
+def lanes_of(array: Memory, registers: Any) -> Vector:
+    return array.size.constant(array.register_lanes * len(registers))
 
 
 @lanewise
@@ -27,7 +27,8 @@ def _transpose_tile(source: Any, target: Any) -> None:
     (values, start, stride, rows, columns), (out, first, out_stride, out_columns) = source, target
     size = values.register_lanes
     tile = [
-        values.load(start + row * stride, size, where(rows > row, columns, 0)) for row in range(size)
+        values.load(start + row * stride, size, where(rows > row, columns, 0))
+        for row in range(size)
     ]
     for row, line in enumerate(vector.transpose(tile)):
         out.store(first + row * out_stride, line, where(columns > row, out_columns, 0))
@@ -50,8 +51,11 @@ def transpose(source: Any, target: Any) -> None:
 
 
 @lanewise
-def _load_tile(out: Memory, start: Vector, stride: Vector, keep: Vector) -> list[Vector]:
-    return [where(keep, out.load(start + row * stride), 0.0) for row in range(TILE)]
+def _load_tile(
+    out: Memory, start: Vector, stride: Vector, keep: Vector, registers: Any
+) -> list[Vector]:
+    lanes = out.register_lanes * len(registers)
+    return [where(keep, out.load(start + row * stride, lanes), 0.0) for row in range(TILE)]
 
 
 @lanewise
@@ -63,12 +67,16 @@ def _store_tile(out: Memory, start: Vector, stride: Vector, tile: Any) -> None:
 @lanewise
 def _add_outer_product(tile: Any, left: Any, right: Memory, position: Vector) -> list[Vector]:
     values, start, stride, rows = left
-    line = right.load(position)
-    return [t + line * values[start + minimum(row, rows - 1) * stride] for row, t in enumerate(tile)]
+    line = right.load(position, tile[0].lanes)
+    return [
+        t + line * values[start + minimum(row, rows - 1) * stride] for row, t in enumerate(tile)
+    ]
 
 
 @subroutine
-def multiply(left: Any, right: Any, out: Any, stride: int, width: int, keep: bool) -> None:
+def multiply(
+    left: Any, right: Any, out: Any, stride: int, width: int, keep: bool, registers: Any
+) -> None:
     """out = left @ right, added to `out` if `keep`.
 
     `left` is (array, start, row stride, column stride, rows, columns). `right` and `out` have
@@ -76,8 +84,8 @@ def multiply(left: Any, right: Any, out: Any, stride: int, width: int, keep: boo
     """
     values, start, row_stride, column_stride, rows, columns = left
     for row in range(0, rows, TILE):
-        for lane in range(0, width, lanes_of(out)):
-            tile = _load_tile(out, row * stride + lane, stride, keep)
+        for lane in range(0, width, lanes_of(out, registers)):
+            tile = _load_tile(out, row * stride + lane, stride, keep, registers)
             for column in range(columns):
                 corner = start + row * row_stride + column * column_stride
                 part = (values, corner, row_stride, rows - row)
@@ -91,30 +99,37 @@ def _no_dots(like: Memory) -> list[Vector]:
 
 
 @lanewise
-def _add_dots(dots: Any, a: Memory, a_start: Vector, b: Memory, b_start: Vector, stride: Vector) -> Any:
+def _add_dots(
+    dots: Any, a: Memory, a_start: Vector, b: Memory, b_start: Vector, stride: Vector
+) -> Any:
     lefts = [a.load(a_start + row * stride, a.register_lanes) for row in range(DOT_TILE)]
     rights = [b.load(b_start + row * stride, a.register_lanes) for row in range(TILE)]
     return [dot + lefts[i // TILE] * rights[i % TILE] for i, dot in enumerate(dots)]
 
 
 @lanewise
-def _store_dots(dots: Any, out: Memory, start: Vector, stride: Vector, rows: Vector) -> None:
+def _store_dots(
+    dots: Any, out: Memory, start: Vector, stride: Vector, rows: Vector, columns: Vector
+) -> None:
     totals = vector.sums(dots).to(out.dtype)
     for row in range(DOT_TILE):
-        with vector.when(rows > row):
-            out.add(start + row * stride, totals.shuffle(range(row * TILE, (row + 1) * TILE)))
+        at, count = start + row * stride, where(rows > row, columns, 0)
+        line = totals.shuffle(range(row * TILE, (row + 1) * TILE))
+        out.store(at, out.load(at, TILE, count) + line, count)
 
 
 @subroutine
 def add_row_products(a: Any, b: Any, stride: int, width: int, target: Any) -> None:
     """out += a @ b.T, for (array, rows) operands and an (array, start, stride) target.
 
-    All three have room for whole tiles; what lands in the target's spare columns is meaningless.
+    The operands have room for whole tiles of rows.
     """
     (a_values, a_rows), (b_values, b_rows), (out, start, out_stride) = a, b, target
     for i in range(0, a_rows, DOT_TILE):
         for j in range(0, b_rows, TILE):
             dots = _no_dots(a_values)
             for lane in range(0, width, _register_lanes(a_values)):
-                dots = _add_dots(dots, a_values, i * stride + lane, b_values, j * stride + lane, stride)
-            _store_dots(dots, out, start + i * out_stride + j, out_stride, a_rows - i)
+                dots = _add_dots(
+                    dots, a_values, i * stride + lane, b_values, j * stride + lane, stride
+                )
+            _store_dots(dots, out, start + i * out_stride + j, out_stride, a_rows - i, b_rows - j)

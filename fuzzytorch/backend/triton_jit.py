@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -15,7 +16,9 @@ def device_function(formula: Callable[..., Any] | None) -> Any:
     if formula is None:
         return None
     # The interpreter looks for Triton's language among the globals of whatever it runs.
-    twin = type(formula)(formula.__code__, {"tl": tl, "Any": Any, "__name__": formula.__module__})  # type: ignore[call-arg]
+    twin = FunctionType(
+        formula.__code__, {"tl": tl, "Any": tl.tensor, "__name__": formula.__module__}
+    )
     return triton.jit(twin)
 
 

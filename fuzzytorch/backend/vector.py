@@ -146,7 +146,9 @@ def unify(a: Any, b: Any) -> tuple[Vector, Vector]:
 def where(condition: Vector, a: Any, b: Any) -> Vector:
     a, b = unify(a, b)
     lanes = a.lanes or condition.lanes
-    return a.holding(a.builder.select(condition.value, a.spread(lanes).value, b.spread(lanes).value))
+    return a.holding(
+        a.builder.select(condition.value, a.spread(lanes).value, b.spread(lanes).value)
+    )
 
 
 def minimum(a: Any, b: Any) -> Vector:
@@ -161,6 +163,16 @@ def abs(x: Vector) -> Vector:
     return x.call("fabs")
 
 
+def popcount(x: Vector) -> Vector:
+    return x.call("ctpop")
+
+
+def lane_bits(flags: Vector) -> Vector:
+    """Up to 64 lanes of truth as the bits of one uint64."""
+    packed = flags.builder.bitcast(flags.value, ir.IntType(flags.lanes))
+    return flags.holding(flags.builder.zext(packed, ir.IntType(64)), np.uint64)
+
+
 def when(condition: Vector) -> Any:
     """A `with` block that runs only if a scalar condition holds."""
     return condition.builder.if_then(condition.value)
@@ -173,7 +185,7 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
 
 def _approximation(function: Callable, degree: int, low: float, high: float) -> Sequence[float]:
     series = np.polynomial.Chebyshev.interpolate(function, degree, domain=[low, high])
-    return series.convert(kind=np.polynomial.Polynomial).coef
+    return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
 
 
 def exp2(x: Vector) -> Vector:
@@ -182,13 +194,13 @@ def exp2(x: Vector) -> Vector:
     Tiny results are flushed to 0, so that their products are not slow subnormal numbers.
     """
     info, bits = np.finfo(x.dtype), f"i{x.dtype.itemsize}"
-    rounder = 1.5 * 2.0**info.nmant
-    shifted = x + rounder
-    fraction = x - (shifted - rounder)
     degree = 5 if info.bits == 32 else 11
     slope = _approximation(lambda f: np.expm1(f * math.log(2)) / f, degree, -0.5, 0.5)
-    power = _polynomial(fraction, [1.0, *slope]).view(bits) + (shifted.view(bits) << info.nmant)
-    return where(x > info.minexp + 40, power.view(x.dtype), 0.0)
+    rounder = 1.5 * 2.0**info.nmant
+    shifted = x + rounder  # its low bits now hold the nearest whole number
+    power = _polynomial(x - (shifted - rounder), [1.0, *slope])
+    scaled = power.view(bits) + (shifted.view(bits) << info.nmant)
+    return where(x > info.minexp + 40, scaled.view(x.dtype), 0.0)
 
 
 def log2(x: Vector) -> Vector:

@@ -48,7 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError, MemoryError) as error:
-        print(f"fuzzytorch {arguments.command}: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        print(
+            f"fuzzytorch {arguments.command}: error: {str(error) or 'out of memory'}",
+            file=sys.stderr,
+        )
         return 1
     except KeyboardInterrupt:
         print("fuzzytorch: interrupted", file=sys.stderr)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fuzzytorch.tables.dataset import Dataset
     from fuzzytorch.tables.reader import Table
 
 
@@ -31,7 +32,9 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_columns(parser: argparse.ArgumentParser, flag: str, purpose: str) -> None:
-    parser.add_argument(flag, action="append", default=[], metavar="COL", help=f"{purpose}; repeatable")
+    parser.add_argument(
+        flag, action="append", default=[], metavar="COL", help=f"{purpose}; repeatable"
+    )
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +50,9 @@ def open_table(path: Path, arguments: argparse.Namespace, lines: bool = False) -
 
 def columns_of(table: "Table", asked: Sequence[str]) -> list[str]:
     """The columns that a repeated option names; each may also be a comma-separated list."""
-    names = [part for name in asked for part in ([name] if name in table.names else name.split(","))]
+    names = [
+        part for name in asked for part in ([name] if name in table.names else name.split(","))
+    ]
     return list(dict.fromkeys(table.find(names)))
 
 
@@ -55,9 +60,35 @@ def note(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def progress(total: int | None, unit: str) -> Any:
+def progress(total: int | None, unit: str, show: bool = True) -> Any:
     """A bar on standard error, shown once the work has taken a while."""
     from tqdm import tqdm
 
     interval = 0.1 if sys.stderr.isatty() else 5.0
-    return tqdm(total=total, unit=f" {unit}", unit_scale=True, delay=2, mininterval=interval, leave=False)
+    return tqdm(
+        total=total,
+        unit=f" {unit}",
+        unit_scale=True,
+        delay=2,
+        mininterval=interval,
+        leave=False,
+        disable=not show,
+    )
+
+
+def add_column_roles(parser: argparse.ArgumentParser) -> None:
+    add_columns(parser, "--drop", "ignore this column")
+    add_columns(parser, "--categorical", "this column holds codes, not amounts")
+    add_columns(
+        parser, "--numeric", "this column holds amounts, though it looks like an identifier"
+    )
+
+
+def read_features(table: "Table", arguments: argparse.Namespace, *keys: str | None) -> "Dataset":
+    """The table as the column options describe it; `keys` are the label and any grouping columns."""
+    from fuzzytorch.tables.dataset import read_dataset
+
+    roles = (
+        columns_of(table, getattr(arguments, role)) for role in ("drop", "categorical", "numeric")
+    )
+    return read_dataset(table, table.find([key for key in keys if key is not None]), *roles)

@@ -1,27 +1,27 @@
 """Apply a saved model to a table, in input order and constant memory."""
 
 import argparse
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from fuzzytorch.cli import options
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import pyarrow as pa
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a file from `fuzzytorch fit`")
     parser.add_argument("data", type=Path, metavar="DATA", help="columns are matched by name")
-    parser.add_argument("--out", type=Path, metavar="FILE", help=".csv or .parquet; default: standard output")
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help=".csv or .parquet; default: standard output"
+    )
     parser.add_argument("--proba", action="store_true", help="add each class's probability")
     options.add_columns(parser, "--keep", "copy this input column to the output")
     options.add_device(parser)
-    parser.add_argument("--batch-size", type=options.positive, metavar="N", help="most rows a model call")
+    parser.add_argument(
+        "--batch-size", type=options.positive, metavar="N", help="most rows a model call"
+    )
     options.add_file_options(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    pass
+    from fuzzytorch.cli.prediction import predict_file
+
+    predict_file(arguments)

@@ -1,18 +1,19 @@
 """What the estimators on tables share: a schema, and running a module over rows."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import Device, resolve_device
-from fuzzytorch.estimators.inputs import as_table, as_tensor
+from fuzzytorch.estimators.inputs import as_table, as_tensor, like_input
 from fuzzytorch.tables.schema import Schema
 
 TRANSFER_CELLS = 1 << 25
@@ -28,9 +29,38 @@ def training_mode() -> Iterator[None]:
 
 def has_infinity(x: Tensor) -> bool:
     # A sum is the fastest pass over memory; only if it is not finite is a second look needed.
-    if x.nansum().isfinite():
+    if math.isfinite(x.nansum()):
         return False
     return any(part.isinf().any() for part in x.split(TRANSFER_CELLS // 8 // x.shape[1] + 1))
+
+
+class Decision(NamedTuple):
+    winners: np.ndarray  # positions in `classes_`
+    probabilities: Any  # a tensor, if asked for
+
+
+class ScoringClassifier(ClassifierMixin):
+    """Predictions and probabilities from one set of scores, so that they cannot disagree."""
+
+    classes_: np.ndarray
+
+    def predict(self, X: Any) -> Any:
+        winners = self.decide(X).winners
+        return like_input(self.classes_.take(winners), X)
+
+    def decide(self, X: Any, proba: bool = False) -> Decision:
+        """Each row's best class, the first in a tie, and on request every class's probability."""
+        scores = self._scores(X)
+        # NumPy's argmax is several times faster than torch's on the CPU.
+        winners = scores.numpy().argmax(1) if scores.is_cpu else scores.argmax(1).cpu().numpy()
+        return Decision(winners, self._probabilities(scores) if proba else None)
+
+    def _scores(self, X: Any) -> Tensor:
+        raise NotImplementedError
+
+    def _probabilities(self, scores: Tensor) -> Tensor:
+        # In float64, scores that differ give probabilities that differ.
+        return scores.softmax(1, dtype=torch.float64)
 
 
 class TableEstimator(BaseEstimator):
@@ -66,7 +96,12 @@ class TableEstimator(BaseEstimator):
     def _encode(self, X: Any, schema: Schema) -> Tensor:
         """The rows as the module takes them, on the device that they came on."""
         width = len(schema.columns)
-        if isinstance(X, Tensor) and X.is_floating_point() and X.shape[1:] == (width,) and schema.numeric:
+        if (
+            isinstance(X, Tensor)
+            and X.is_floating_point()
+            and X.shape[1:] == (width,)
+            and schema.numeric
+        ):
             x, rows = X.detach(), None
         else:
             table = as_table(X, least_rows=0)
@@ -87,11 +122,20 @@ class TableEstimator(BaseEstimator):
         x, device = self._encode(X, self.schema_), resolve_device(self.device)
         if x.is_cuda and (self.device == "auto" or device == torch.device("cuda")):
             device = x.device
-        held = next(self.module_.parameters()).device
+        held = next(self.module_.buffers()).device
         if held.type != device.type or device.index not in (None, held.index):
             self.module_.to(device)
         with torch.no_grad():
             if x.device == device or not len(x):
                 return compute(self.module_, x.to(device)).to(x.device)
-            parts = x.split(TRANSFER_CELLS // x.shape[1] + 1)
-            return torch.cat([compute(self.module_, part.to(device)).to(x.device) for part in parts])
+            parts: Any = x.split(TRANSFER_CELLS // x.shape[1] + 1)
+            if x.is_cpu:  # pinning one part overlaps the transfer and the work on the one before
+                parts = (part.pin_memory() for part in parts)
+            results = [
+                compute(self.module_, part.to(device, non_blocking=x.is_cpu)).to(
+                    x.device, non_blocking=True
+                )
+                for part in parts
+            ]
+            torch.cuda.synchronize(device if device.type == "cuda" else x.device)
+            return torch.cat(results)

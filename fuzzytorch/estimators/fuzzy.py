@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
 from fuzzytorch.backend.choice import Device, resolve_device
 from fuzzytorch.estimators import inputs
-from fuzzytorch.estimators.base import TableEstimator, training_mode
-from fuzzytorch.fuzzy import Categories, Fuzzifier, FuzzyProjection, Projection
+from fuzzytorch.estimators.base import ScoringClassifier, TableEstimator, training_mode
+from fuzzytorch.fuzzy import Categories, Fuzzifier, FuzzyProjection, Partition, Projection
 from fuzzytorch.fuzzy.placement import AUTO_SETS, by_column, place_columns
 from fuzzytorch.tables.names import text_of
 from fuzzytorch.tables.schema import Schema
@@ -30,7 +30,7 @@ def _is_closed_form(model: "FuzzyProjectionClassifier") -> bool:
     return True
 
 
-class FuzzyProjectionClassifier(ClassifierMixin, TransformerMixin, TableEstimator):
+class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstimator):
     """Classifies a row by projecting its fuzzy vector m(x) on unit prototypes of each class.
 
     The prediction is `argmax_c max_p m(x) . g_cp / |g_cp|`.
@@ -44,7 +44,8 @@ class FuzzyProjectionClassifier(ClassifierMixin, TransformerMixin, TableEstimato
         prototypes: How many a class; "auto" chooses 1, 4 or 16 on held-out rows.
         categorical: Names or positions of numeric columns that hold codes. Text, boolean and
             pandas categorical columns are categorical anyway.
-        class_weight: "balanced", or a dict by label. It cannot move a closed-form centroid.
+        class_weight: "balanced", or a dict by label. The closed form is balanced already;
+            a dict adds the log of each weight to its class's score.
         device: "auto", "cpu", "cuda" or "cuda:N".
         random_state: Seeds the held-out rows, the first prototypes and the batches.
 
@@ -81,7 +82,9 @@ class FuzzyProjectionClassifier(ClassifierMixin, TransformerMixin, TableEstimato
         """With `groups`, such as people, whole groups are held out while the model is chosen."""
         return self.fit_in(plain_loop, X, y, sample_weight, groups)
 
-    def fit_in(self, loop: Loop, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit_in(
+        self, loop: Loop, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
         """`fit`, with the training on all rows run by another loop, such as Lightning's."""
         with training_mode():
             prototypes = self._checked_prototypes()
@@ -92,7 +95,9 @@ class FuzzyProjectionClassifier(ClassifierMixin, TransformerMixin, TableEstimato
             groups = inputs.check_groups(groups, len(x))
             fuzzifier = self._place(schema, x, weights)
             if not self.learn:
-                self._fit_closed_form(fuzzifier, self._rows(x, labels.codes, weights), len(labels.classes))
+                self._fit_closed_form(
+                    fuzzifier, self._rows(x, labels.codes, weights), labels.classes
+                )
             else:
 
                 def finer() -> Fuzzifier | None:
@@ -101,10 +106,20 @@ class FuzzyProjectionClassifier(ClassifierMixin, TransformerMixin, TableEstimato
 
                 used = balanced > 0
                 present, codes = np.unique(labels.codes[used], return_inverse=True)
-                rows = self._rows((x if used.all() else x[used]).contiguous(), codes, balanced[used])
+                rows = self._rows(
+                    (x if used.all() else x[torch.from_numpy(used)]).contiguous(),
+                    codes,
+                    balanced[used],
+                )
                 seed = inputs.seed_from(self.random_state)
                 learned = learn_projection(
-                    fuzzifier, finer, rows, None if groups is None else groups[used], prototypes, seed, loop
+                    fuzzifier,
+                    finer,
+                    rows,
+                    None if groups is None else groups[used],
+                    prototypes,
+                    seed,
+                    loop,
                 )
                 self.module_ = _with_every_class(learned.model, present, len(labels.classes))
                 self.totals_, self.n_iter_ = None, learned.steps
@@ -126,11 +141,15 @@ class FuzzyProjectionClassifier(ClassifierMixin, TransformerMixin, TableEstimato
                 schema, x, known = self.schema_, self._encode(X, self.schema_), self.classes_
                 y = inputs.check_targets(y, len(x))
                 if classes is not None and not np.array_equal(np.unique(classes), known):
-                    raise ValueError(f"classes={classes!r} differs from the first call's, {known!r}")
+                    raise ValueError(
+                        f"classes={classes!r} differs from the first call's, {known!r}"
+                    )
             weights = inputs.check_weights(sample_weight, len(x))
             rows = self._rows(x, inputs.encode_labels(y, known).codes, weights)
-            fuzzifier = self._place(schema, x, weights) if earlier is None else self.module_.fuzzifier
-            self._fit_closed_form(fuzzifier.to(rows.x.device), rows, len(known), earlier)
+            fuzzifier = (
+                self._place(schema, x, weights) if earlier is None else self.module_.fuzzifier
+            )
+            self._fit_closed_form(fuzzifier.to(rows.x.device), rows, known, earlier)
         self.schema_, self.classes_ = schema, known
         return self
 
@@ -142,13 +161,12 @@ class FuzzyProjectionClassifier(ClassifierMixin, TransformerMixin, TableEstimato
         """The length of each row's longest projection on each class: (rows, classes)."""
         return inputs.like_input(self._apply(X, FuzzyProjection.project), X)
 
-    def predict(self, X: Any) -> Any:
-        winners = self._apply(X, lambda module, x: inputs.winners(module(x)))
-        return inputs.like_input(self.classes_.take(winners.cpu().numpy()), X)
-
     def predict_proba(self, X: Any) -> Any:
         """Calibrated probabilities, in the order of `classes_`; the largest is the prediction."""
-        return inputs.like_input(self._apply(X, lambda module, x: inputs.probabilities(module(x))), X)
+        return inputs.like_input(self.decide(X, proba=True).probabilities, X)
+
+    def _scores(self, X: Any) -> torch.Tensor:
+        return self._apply(X, FuzzyProjection.__call__)
 
     @property
     def centroids_(self) -> np.ndarray:
@@ -160,7 +178,18 @@ class FuzzyProjectionClassifier(ClassifierMixin, TransformerMixin, TableEstimato
         self._require_fit()
         columns = self.schema_.names if input_features is None else input_features
         pairs = zip(columns, self.module_.fuzzifier.set_names, strict=True)
-        return np.array([f"{column} is {name}" for column, names in pairs for name in names], object)
+        return np.array(
+            [f"{column} is {name}" for column, names in pairs for name in names], object
+        )
+
+    def column_uses(self) -> list[str]:
+        """How each column enters the model, in words."""
+        return [_use_of(column) for column in self.module_.fuzzifier.placed]
+
+    def summary(self) -> str:
+        _, prototypes, sets = self.centroids_.shape
+        how = f"learned in {self.n_iter_:,} steps" if self.learn else "the closed form"
+        return f"Fuzzy projection: {sets} sets, {prototypes} prototype{'s' * (prototypes > 1)} a class, {how}."
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -172,41 +201,77 @@ class FuzzyProjectionClassifier(ClassifierMixin, TransformerMixin, TableEstimato
         count = self.prototypes
         if not isinstance(self.learn, bool | np.bool_):
             raise ValueError(f"learn must be True or False, not {self.learn!r}")
-        if count != "auto" and not (isinstance(count, Integral) and 1 <= int(count) <= MOST_PROTOTYPES):
-            raise ValueError(f"prototypes must be 'auto' or from 1 to {MOST_PROTOTYPES}, not {count!r}")
+        if count != "auto" and not (
+            isinstance(count, Integral) and 1 <= int(count) <= MOST_PROTOTYPES
+        ):
+            raise ValueError(
+                f"prototypes must be 'auto' or from 1 to {MOST_PROTOTYPES}, not {count!r}"
+            )
         if not self.learn and count not in ("auto", 1):
             raise ValueError("the closed form has one prototype a class: set learn=True for more")
         return None if count == "auto" else int(count)
 
-    def _place(self, schema: Schema, x: torch.Tensor, weights: np.ndarray, usual: int = AUTO_SETS) -> Fuzzifier:
-        return place_sets(schema, x, self.sets, self.shape, weights, usual).to(resolve_device(self.device))
+    def _place(
+        self, schema: Schema, x: torch.Tensor, weights: np.ndarray, usual: int = AUTO_SETS
+    ) -> Fuzzifier:
+        return place_sets(schema, x, self.sets, self.shape, weights, usual).to(
+            resolve_device(self.device)
+        )
 
     def _rows(self, x: torch.Tensor, labels: np.ndarray, weights: np.ndarray) -> Rows:
         parts = x, torch.from_numpy(labels), torch.from_numpy(weights)
         return Rows(*(part.to(resolve_device(self.device)) for part in parts))
 
-    def _fit_closed_form(self, fuzzifier: Fuzzifier, rows: Rows, classes: int, earlier: ClassTotals | None = None) -> None:
-        totals = ClassTotals.of(fuzzifier, rows, classes)
+    def _fit_closed_form(
+        self,
+        fuzzifier: Fuzzifier,
+        rows: Rows,
+        classes: np.ndarray,
+        earlier: ClassTotals | None = None,
+    ) -> None:
+        totals = ClassTotals.of(fuzzifier, rows, len(classes))
         totals = totals if earlier is None else earlier.merged(totals)
         module = closed_form(fuzzifier, totals, rows)
         if earlier is not None:  # a small batch says little about the temperature
             share = earlier.weights.sum() / totals.weights.sum()
             old = self.module_.projection.log_temperature.data
             module.projection.log_temperature.data.lerp_(old.to(rows.x.device), share.item())
+        if isinstance(self.class_weight, Mapping):
+            factors = torch.from_numpy(inputs.class_factors(self.class_weight, classes))
+            module.projection.offsets = factors.log().to(fuzzifier.shifts)
         self.module_, self.totals_, self.n_iter_ = module, totals, 1
         self.held_out_accuracy_, self.held_out_rows_ = None, 0
 
 
-def place_sets(schema: Schema, x: torch.Tensor, sets: Any, shape: Any, weights: np.ndarray | None = None, usual: int = AUTO_SETS) -> Fuzzifier:
+def place_sets(
+    schema: Schema,
+    x: torch.Tensor,
+    sets: Any,
+    shape: Any,
+    weights: np.ndarray | None = None,
+    usual: int = AUTO_SETS,
+) -> Fuzzifier:
     """A Fuzzifier for encoded rows: crisp sets for the schema's categories, and `sets` for the rest."""
     choices = by_column(sets, schema.names, "auto", "sets")
     for i, column in enumerate(schema.columns):
         if column.kind == "category":
             if isinstance(choices[i], list | tuple):
-                raise ValueError(f"column {column.name!r} is categorical, so it takes no fuzzy sets")
+                raise ValueError(
+                    f"column {column.name!r} is categorical, so it takes no fuzzy sets"
+                )
             choices[i] = Categories(tuple(map(text_of, column.categories)))
     uneven = weights if weights is not None and np.ptp(weights) else None
     return Fuzzifier(place_columns(inputs.as_array(x), choices, shape, uneven, schema.names, usual))
+
+
+def _use_of(column: Partition | Categories) -> str:
+    if isinstance(column, Categories):
+        return f"categorical, {len(column.names)} categories"
+    return (
+        "constant or empty, so of no use"
+        if column.constant
+        else f"numeric, {len(column.sets)} fuzzy sets"
+    )
 
 
 def _with_every_class(model: FuzzyProjection, present: np.ndarray, classes: int) -> FuzzyProjection:

@@ -63,7 +63,9 @@ def as_table(X: Any, least_rows: int = 1) -> pd.DataFrame | np.ndarray:
 def one_for_each_row(name: str, values: Any, rows: int) -> np.ndarray:
     values = np.asarray(as_array(values))
     if values.shape != (rows,):
-        raise ValueError(f"{name} must have one value for each of the {rows} rows, not shape {values.shape}")
+        raise ValueError(
+            f"{name} must have one value for each of the {rows} rows, not shape {values.shape}"
+        )
     if (missing := pd.isna(values)).any():
         raise ValueError(f"{name} is missing (None or NaN) in row {missing.argmax()}")
     return values
@@ -82,7 +84,9 @@ def check_weights(sample_weight: Any, rows: int) -> np.ndarray:
         sample_weight = np.full(rows, sample_weight)
     weights = one_for_each_row("sample_weight", sample_weight, rows).astype(np.float64)
     if (bad := ~((weights >= 0) & (weights < np.inf))).any():
-        raise ValueError(f"sample_weight must be finite and not negative: row {bad.argmax()} has {weights[bad][0]}")
+        raise ValueError(
+            f"sample_weight must be finite and not negative: row {bad.argmax()} has {weights[bad][0]}"
+        )
     if not weights.any():
         raise ValueError("sample_weight is zero for every row")
     return weights
@@ -109,13 +113,26 @@ def encode_labels(y: np.ndarray, classes: np.ndarray | None = None) -> Labels:
         except TypeError:
             raise ValueError(f"y mixes labels of different types: {listed(distinct)}") from None
         if classes.dtype.kind in "fc":
-            check_classification_targets(classes)
+            check_classification_targets(check_array(classes, ensure_2d=False, input_name="y"))
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {listed(classes)}; at least two are needed")
     positions = pd.Index(classes).get_indexer(distinct)
     if (positions < 0).any():
-        raise ValueError(f"y has labels that are not among the classes: {listed(distinct[positions < 0])}")
+        raise ValueError(
+            f"y has labels that are not among the classes: {listed(distinct[positions < 0])}"
+        )
     return Labels(classes, positions[codes].astype(np.int64))
+
+
+def class_factors(class_weight: Mapping[Any, float], classes: np.ndarray) -> np.ndarray:
+    names = classes.tolist()
+    unknown = [label for label in class_weight if label not in names]
+    if unknown and any(name not in class_weight for name in names):
+        raise ValueError(f"class_weight names labels that are not in y: {listed(unknown)}")
+    factors = np.array([class_weight.get(name, 1.0) for name in names], float)
+    if not ((factors >= 0) & (factors < np.inf)).all():
+        raise ValueError(f"class_weight must be finite and not negative: {class_weight}")
+    return factors
 
 
 def with_class_weights(weights: np.ndarray, labels: Labels, class_weight: Any) -> np.ndarray:
@@ -124,13 +141,7 @@ def with_class_weights(weights: np.ndarray, labels: Labels, class_weight: Any) -
     if class_weight is None:
         factors = np.ones(len(totals))
     elif isinstance(class_weight, Mapping):
-        names = labels.classes.tolist()
-        unknown = [label for label in class_weight if label not in names]
-        if unknown and any(name not in class_weight for name in names):
-            raise ValueError(f"class_weight names labels that are not in y: {listed(unknown)}")
-        factors = np.array([class_weight.get(name, 1.0) for name in names], float)
-        if not ((factors >= 0) & (factors < np.inf)).all():
-            raise ValueError(f"class_weight must be finite and not negative: {class_weight}")
+        factors = class_factors(class_weight, labels.classes)
     elif class_weight == "balanced":
         factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1.0)
     else:
@@ -142,15 +153,3 @@ def with_class_weights(weights: np.ndarray, labels: Labels, class_weight: Any) -
 
 def seed_from(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
-
-
-def winners(scores: Tensor) -> Tensor:
-    """Each row's best class; the first, in a tie."""
-    if not scores.is_cpu:
-        return scores.argmax(1)
-    return torch.from_numpy(scores.numpy().argmax(1))  # several times faster than torch's
-
-
-def probabilities(scores: Tensor) -> Tensor:
-    """In float64, where scores that differ give probabilities that differ."""
-    return scores.softmax(1, dtype=torch.float64)

@@ -1,0 +1,1 @@
+"""Hydra configs and Lightning loops. Nothing below this folder imports either."""

@@ -13,7 +13,7 @@ from fuzzytorch.fuzzy.geometry import Column, Geometry, build_geometry, columns_
 from fuzzytorch.fuzzy.kernels.fused import fused
 from fuzzytorch.fuzzy.kernels.layout import Layout, build_layout
 from fuzzytorch.fuzzy.kernels.plain import plain
-from fuzzytorch.fuzzy.placement import AUTO_SETS, as_column, place_columns
+from fuzzytorch.fuzzy.placement import AUTO_SETS, as_column, by_column, place_columns
 from fuzzytorch.fuzzy.sets import Categories, FuzzySet
 
 
@@ -50,7 +50,11 @@ class Fuzzifier(nn.Module):
         if isinstance(columns, int):
             if not span[0] < span[1]:
                 raise ValueError(f"span must be (low, high), not {span}")
-            columns = place_columns(np.tile(np.array(span)[:, None], columns), sets, shape)
+            counts = [
+                AUTO_SETS if c == "auto" else c
+                for c in by_column(sets, range(columns), "auto", "sets")
+            ]
+            columns = place_columns(np.tile(np.array(span)[:, None], columns), counts, shape)
         if not len(columns):
             raise ValueError("a Fuzzifier needs at least one column")
         self.placed = [as_column(column) for column in columns]
@@ -58,7 +62,9 @@ class Fuzzifier(nn.Module):
         geometry = build_geometry(self.placed)
         members, spans, self._profiles, self._groups = build_layout(
             [
-                ["crisp"] * len(c.names) if isinstance(c, Categories) else [s.profile for s in c.sets]
+                ["crisp"] * len(c.names)
+                if isinstance(c, Categories)
+                else [s.profile for s in c.sets]
                 for c in self.placed
             ]
         )
@@ -151,7 +157,7 @@ class Fuzzifier(nn.Module):
         return "torch" if self._has_own_shape or needs_plain_torch() else backend
 
     def _exact_table(self) -> Tensor:
-        geometry = Geometry(*(getattr(self, name) for name in Geometry._fields))
+        geometry = Geometry._make(map(self._buffers.get, Geometry._fields))
         return set_table(geometry, self.shifts, self.stretches)
 
     def _table(self) -> Tensor:

@@ -46,7 +46,7 @@ def set_table(geometry: Geometry, shifts: Tensor, stretches: Tensor) -> Tensor:
     knots = torch.addcmul(geometry.knots, geometry.knot_steps, shifts).sort(stable=True).values
     points = torch.cat([geometry.constants, knots.flatten()]).gather(0, geometry.picks.flatten())
     edges, starts, ends = points.view(10, -1).split([4, 3, 3])
-    sizes = geometry.sizes * stretches.clamp(-LOG_STRETCH_LIMIT, LOG_STRETCH_LIMIT).double().exp()
+    sizes = geometry.sizes * stretches.clamp(-LOG_STRETCH_LIMIT, LOG_STRETCH_LIMIT).exp()
     return torch.cat([edges, geometry.signs / sizes.clamp(min=geometry.floors * (ends - starts))])
 
 
@@ -65,7 +65,8 @@ def _frame(column: Column) -> tuple[float, float]:
     if not column.covering:
         # Round numbers keep a value that sits on a vertical edge exactly on it.
         unit = 2.0 ** round(math.log2(unit))
-        origin = round(origin / unit / 1024) * unit * 1024
+        step = unit * (65536 if any(s.has_vertical_edge for s in column.sets) else 16)
+        origin = round(origin / step) * step
     return origin, unit
 
 
@@ -73,7 +74,9 @@ def _sizes(s: FuzzySet, unit: float, covering: bool) -> list[tuple[float, float,
     """(size, floor, sign) for the two widths and the power."""
     floor = narrowest(s.profile) if covering else 0.0
     widths = [
-        (1.0, 0.0, 0.0) if math.isinf(w) else (max(abs(w) / unit, THINNEST), floor, -1 if w < 0 else 1)
+        (1.0, 0.0, 0.0)
+        if math.isinf(w)
+        else (max(abs(w) / unit, THINNEST), floor, -1 if w < 0 else 1)
         for w in (s.left_width, s.right_width)
     ]
     return [*widths, (1 / s.power, 0.0, 1.0)]

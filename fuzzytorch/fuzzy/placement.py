@@ -66,7 +66,9 @@ def around_peaks(peaks: Sequence[float], shape: Shape, constant: bool = False) -
     for i, peak in enumerate(peaks):
         below, above = gaps[max(i - 1, 0)], gaps[min(i, len(gaps) - 1)]
         # One end set faces the other way, or that end would have no set.
-        direction = -shape.direction if i == (0 if shape.direction > 0 else last) else shape.direction
+        direction = (
+            -shape.direction if i == (0 if shape.direction > 0 else last) else shape.direction
+        )
         if flanked:
             left = peak - shape.core * below if i > 0 else peak
             right = peak + shape.core * above if i < last else peak
@@ -101,7 +103,9 @@ def _spread_peaks(distinct: np.ndarray, mass: np.ndarray, count: int) -> np.ndar
     return np.interp(np.linspace(ends[0], ends[1], count), below, distinct)
 
 
-def place(values: np.ndarray, sets: Any, shape: Shape, weights: np.ndarray | None, usual: int) -> Partition:
+def place(
+    values: np.ndarray, sets: Any, shape: Shape, weights: np.ndarray | None, usual: int
+) -> Partition:
     """The partition of one numeric column, from a count of sets, or "auto" for the `usual` one."""
     if sets != "auto" and not (isinstance(sets, Integral) and 1 <= int(sets) <= MOST_SETS):
         raise ValueError(
@@ -162,7 +166,9 @@ def place_columns(
             if isinstance(column_sets, list | tuple | Partition | Categories):
                 columns.append(as_column(column_sets))
             else:
-                columns.append(place(values, column_sets, shape_named(column_shape), weights, usual))
+                columns.append(
+                    place(values, column_sets, shape_named(column_shape), weights, usual)
+                )
         except ValueError as error:
             raise ValueError(f"column {label!r}: {error}") from None
     return columns

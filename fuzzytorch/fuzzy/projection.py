@@ -13,7 +13,14 @@ def _directions(vectors: Tensor) -> Tensor:
     # Dividing by the largest entry first keeps the squares from overflowing or vanishing.
     largest = vectors.detach().abs().amax(-1, keepdim=True)
     scaled = vectors / torch.where(largest > 0, largest, 1.0)
-    return scaled / torch.where(largest > 0, torch.linalg.vector_norm(scaled, dim=-1, keepdim=True), 1.0)
+    return scaled / torch.where(
+        largest > 0, torch.linalg.vector_norm(scaled, dim=-1, keepdim=True), 1.0
+    )
+
+
+def _tiny(dtype: torch.dtype) -> float:
+    """Too small to change a real length, and enough to keep a zero vector's gradient finite."""
+    return 1e-4 if dtype == torch.float16 else 1e-18
 
 
 def direction_cosine(a: Tensor, b: Tensor) -> Tensor:
@@ -47,6 +54,10 @@ class Projection(nn.Module):
             raise ValueError("features, classes and prototypes must each be at least 1")
         self.centroids = nn.Parameter(torch.rand(classes, prototypes, features) / features**0.5)
         self.log_temperature = nn.Parameter(torch.zeros(()))
+        self.offsets: Tensor | None
+        self.register_buffer(
+            "offsets", None
+        )  # added to the scores: a closed form's log class weights
         self._memo = Memo()
 
     @classmethod
@@ -74,16 +85,18 @@ class Projection(nn.Module):
 
     def directions(self) -> Tensor:
         """The unit prototypes, (classes * prototypes, features), a class at a time."""
-        centroids = self.centroids.flatten(0, 1)
-        length = torch.linalg.vector_norm(centroids, dim=1, keepdim=True)
-        return centroids / torch.where(length > 0, length, 1.0)
+        return self._directions_over(1.0)
 
     def weight(self) -> Tensor:
         """The matrix that takes a vector to the score of every prototype."""
         return self._memo(self._scaled_directions, self.centroids, self.log_temperature)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return self._best(vectors, self.weight())
+        return self.with_offsets(self._best(vectors, self.weight()))
+
+    def with_offsets(self, scores: Tensor) -> Tensor:
+        offsets = self._buffers["offsets"]
+        return scores if offsets is None else scores + offsets
 
     def project(self, vectors: Tensor) -> Tensor:
         """Projection lengths: the scores before the temperature."""
@@ -93,14 +106,23 @@ class Projection(nn.Module):
         classes, prototypes, features = self.centroids.shape
         return f"features={features}, classes={classes}, prototypes={prototypes}"
 
+    def _directions_over(self, divisor: Tensor | float) -> Tensor:
+        centroids = self.centroids
+        length = torch.linalg.vector_norm(centroids, dim=2, keepdim=True) + _tiny(centroids.dtype)
+        return (centroids / (length * divisor)).flatten(0, 1)
+
     def _scaled_directions(self) -> Tensor:
-        return self.directions() / self.temperature
+        return self._directions_over(self.temperature)
 
     def _best(self, vectors: Tensor, weight: Tensor) -> Tensor:
         if vectors.ndim == 0 or vectors.shape[-1] != weight.shape[1]:
-            raise ValueError(f"vectors must be (..., {weight.shape[1]}), not {tuple(vectors.shape)}")
+            raise ValueError(
+                f"vectors must be (..., {weight.shape[1]}), not {tuple(vectors.shape)}"
+            )
         scores = nn.functional.linear(vectors.to(weight.dtype), weight)
-        return scores if self.prototypes == 1 else scores.unflatten(-1, (-1, self.prototypes)).amax(-1)
+        return (
+            scores if self.prototypes == 1 else scores.unflatten(-1, (-1, self.prototypes)).amax(-1)
+        )
 
 
 class FuzzyProjection(nn.Module):
@@ -111,7 +133,9 @@ class FuzzyProjection(nn.Module):
     torch.Size([10, 2])
     """
 
-    def __init__(self, fuzzifier: Fuzzifier, classes: int | Projection, prototypes: int = 1) -> None:
+    def __init__(
+        self, fuzzifier: Fuzzifier, classes: int | Projection, prototypes: int = 1
+    ) -> None:
         super().__init__()
         if not isinstance(classes, Projection):
             classes = Projection(fuzzifier.out_features, classes, prototypes).to(fuzzifier.shifts)
@@ -119,13 +143,10 @@ class FuzzyProjection(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         projection = self.projection
-        return self.fuzzifier.linear(x, projection.weight(), projection.prototypes)
+        return projection.with_offsets(
+            self.fuzzifier.linear(x, projection.weight(), projection.prototypes)
+        )
 
     def project(self, x: Tensor) -> Tensor:
         """Projection lengths: the scores before the temperature."""
         return self.fuzzifier.linear(x, self.projection.directions(), self.projection.prototypes)
-
-    def prototype_scores(self, x: Tensor) -> Tensor:
-        """(..., classes, prototypes): the scores before each class takes its best."""
-        scores = self.fuzzifier.linear(x, self.projection.weight())
-        return scores.unflatten(-1, (-1, self.projection.prototypes))

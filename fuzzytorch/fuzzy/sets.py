@@ -138,7 +138,9 @@ def pi_shape(a: float, b: float, c: float, d: float, *, name: str | None = None)
     return _cornered("spline", (a, b, c, d), name)
 
 
-def custom(profile: UserProfile, centre: float, width: float, *, name: str | None = None) -> FuzzySet:
+def custom(
+    profile: UserProfile, centre: float, width: float, *, name: str | None = None
+) -> FuzzySet:
     """`profile((x - centre) / width)`, for any differentiable torch function."""
     return FuzzySet(profile, centre, centre, _positive(width), width, name=name)
 
@@ -157,7 +159,11 @@ _LEVELS = {
 def named(sets: Sequence[FuzzySet]) -> tuple[FuzzySet, ...]:
     """The same sets, with those that have no name called after their rank, low to high."""
     count = len(sets)
-    levels = _LEVELS.get(count) or ("low", *(f"level {i} of {count}" for i in range(2, count)), "high")
+    levels = _LEVELS.get(count) or (
+        "low",
+        *(f"level {i} of {count}" for i in range(2, count)),
+        "high",
+    )
     level_of = dict(zip(sorted(range(count), key=lambda i: sets[i].centre), levels))
     return tuple(s if s.name else replace(s, name=level_of[i]) for i, s in enumerate(sets))
 

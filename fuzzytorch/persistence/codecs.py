@@ -39,7 +39,7 @@ def unpack_fuzzifier(facts: Facts, tensors: Tensors) -> Fuzzifier:
 
 def pack_projection(module: FuzzyProjection) -> tuple[Facts, Tensors]:
     facts, tensors = pack_fuzzifier(module.fuzzifier)
-    return facts, tensors | dict(module.projection.named_parameters())
+    return facts, tensors | module.projection.state_dict()
 
 
 def unpack_projection(facts: Facts, tensors: Tensors) -> FuzzyProjection:
@@ -47,6 +47,8 @@ def unpack_projection(facts: Facts, tensors: Tensors) -> FuzzyProjection:
     expect("the shape of centroids", tuple(centroids.shape[2:]), (fuzzifier.out_features,))
     projection = Projection.from_centroids(centroids)
     projection.log_temperature.data.copy_(tensors["log_temperature"].reshape(()))
+    if "offsets" in tensors:
+        projection.offsets = tensors["offsets"].reshape(len(centroids))
     return FuzzyProjection(fuzzifier, projection)
 
 

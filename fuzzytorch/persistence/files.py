@@ -37,7 +37,14 @@ def load(path: str | Path, device: Device = "auto") -> Any:
             raise ValueError("it holds NaN")
         facts = {name: from_json(fact) for name, fact in description.items()}
         model = CODECS[facts["kind"]].unpack(facts, tensors)
-    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, ArithmeticError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+        ArithmeticError,
+    ) as error:
         raise ValueError(f"{path}: it is not a valid model: {error}") from None
     if isinstance(model, nn.Module):
         return model if device == "auto" else model.to(chosen)

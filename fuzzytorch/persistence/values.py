@@ -56,7 +56,9 @@ def from_json(data: Any) -> Any:
     match data:
         case list():
             return [from_json(item) for item in data]
-        case {"array": items, "dtype": str(dtype)} if dtype in ("U", "S") or np.dtype(dtype).itemsize <= 8:
+        case {"array": items, "dtype": str(dtype)} if (
+            dtype in ("U", "S") or np.dtype(dtype).itemsize <= 8
+        ):
             return np.array(from_json(items), dtype)
         case {"float": text}:
             return float(text)

@@ -82,5 +82,7 @@ def as_numpy(column: Any) -> np.ndarray:
 
 def describe_cells(values: Any, rows: Any, limit: int = 5) -> str:
     """Some offending cells, for a message."""
-    shown = ", ".join(f"{str(v)[:40]!r} in row {row}" for v, row in zip(values[:limit], rows[:limit]))
+    shown = ", ".join(
+        f"{str(v)[:40]!r} in row {row}" for v, row in zip(values[:limit], rows[:limit])
+    )
     return shown + (f" and {len(rows) - limit} more" if len(rows) > limit else "")

@@ -21,6 +21,7 @@ def read_dataset(
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     numeric: Sequence[str] = (),
+    *,
     say: Callable[[str], Any] = print,
 ) -> Dataset:
     """`keys` are the label and other columns that describe a row and are not learned from."""
@@ -47,15 +48,21 @@ def read_dataset(
     return Dataset(features, frame[list(keys)])
 
 
-def labelled_rows(table: Table, frame: pd.DataFrame, keys: Sequence[str], say: Callable[[str], Any]) -> pd.DataFrame:
+def labelled_rows(
+    table: Table, frame: pd.DataFrame, keys: Sequence[str], say: Callable[[str], Any]
+) -> pd.DataFrame:
     """The rows that have a label, the first of `keys`; these must have the other keys too."""
     unlabelled = frame[keys[0]].isna()
     if unlabelled.all():
         raise ValueError(f"{table.path}: no row has a value in column {keys[0]!r}")
     if unlabelled.any():
-        say(f"Left out {unlabelled.sum():,} rows with no label; the first is row {unlabelled.idxmax()}.")
+        say(
+            f"Left out {unlabelled.sum():,} rows with no label; the first is row {unlabelled.idxmax()}."
+        )
         frame = frame[~unlabelled]
     for name in keys[1:]:
         if frame[name].isna().any():
-            raise ValueError(f"{table.path}: column {name!r} is empty in row {frame[name].isna().idxmax()}")
+            raise ValueError(
+                f"{table.path}: column {name!r} is empty in row {frame[name].isna().idxmax()}"
+            )
     return frame

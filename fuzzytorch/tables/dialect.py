@@ -83,5 +83,7 @@ def sniff(text: str, separator: str | None) -> Dialect:
     # A row that is too long is an error for later, and says nothing about the header.
     header = find_header([row[:width] for row in rows])
     names = rows[header]
-    width = max(_usual_width(rows[header + 1 :])[0], *(i + 1 for i, n in enumerate(names) if n.strip()))
+    width = max(
+        _usual_width(rows[header + 1 :])[0], *(i + 1 for i, n in enumerate(names) if n.strip())
+    )
     return Dialect(separator, lines[header], header + 1, (names + [""] * width)[:width])

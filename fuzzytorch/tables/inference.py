@@ -52,7 +52,9 @@ def identifier_kind(column: pd.Series) -> str | None:
     if len(values) < ENOUGH_ROWS_FOR_AN_IDENTIFIER:
         return None
     if not pd.api.types.is_numeric_dtype(values):
-        return "nearly every row has its own text" if values.nunique() >= 0.95 * len(values) else None
+        return (
+            "nearly every row has its own text" if values.nunique() >= 0.95 * len(values) else None
+        )
     numbers = values.to_numpy(np.float64)
     if (numbers != np.round(numbers)).any() or not values.is_unique:
         return None

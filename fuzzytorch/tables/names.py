@@ -68,6 +68,6 @@ def differing_only_in_case(values: Iterable[Any]) -> list[list[Any]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def listed(items: Sequence[Any], limit: int = 10) -> str:
+def listed(items: Any, limit: int = 10) -> str:
     rest = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(repr(str(item)[:60]) for item in items[:limit]) + rest

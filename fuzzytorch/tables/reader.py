@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,11 @@ from fuzzytorch.tables.names import find_columns
 Reading = Literal["guess", "number", "category", "verbatim"]
 
 _SAVED_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__")
+
+
+class Chunk(NamedTuple):
+    frame: pd.DataFrame
+    kept: pa.Table
 
 
 class Table:
@@ -47,7 +52,9 @@ class Table:
                 raise ValueError(f"more than one column is named {repeated[0]!r}")
         self._positions = {name: i for i, name in enumerate(names) if name}
         # A nameless first column is a saved index; any other must be empty.
-        self._nameless = [i for i, n in enumerate(source.names) if not n.strip()][not source.names[0].strip() :]
+        self._nameless = [i for i, n in enumerate(source.names) if not n.strip()][
+            not source.names[0].strip() :
+        ]
         self.names, self.rows, self.named = list(self._positions), source.rows, source.named
         self._numbers = NumberFormat(decimal, point_is_likely=source.separator != ";")
 
@@ -65,23 +72,31 @@ class Table:
         with self.naming_errors():
             return [self.names[i] for i in find_columns(names, self.names)]
 
-    def frames(self, readings: Mapping[str, Reading], keep_blank: bool = False) -> Iterator[pd.DataFrame]:
-        """The named columns, a chunk at a time."""
+    def chunks(
+        self, readings: Mapping[str, Reading], keep: Sequence[str] = (), keep_blank: bool = False
+    ) -> Iterator[Chunk]:
+        """The columns in `readings`, and those to `keep` untouched, some rows at a time."""
         with self.naming_errors():
-            for columns, rows in self._chunks(list(readings), keep_blank):
-                yield self._frame(columns, rows, readings)
+            for table, rows in self._batches(list(dict.fromkeys([*readings, *keep])), keep_blank):
+                yield Chunk(
+                    self._frame(table.select(list(readings)), rows, readings), table.select(keep)
+                )
 
-    def read(self, readings: Mapping[str, Reading] | None = None, keep_blank: bool = False) -> pd.DataFrame:
+    def read(
+        self, readings: Mapping[str, Reading] | None = None, keep_blank: bool = False
+    ) -> pd.DataFrame:
         """The named columns, or all of them, whole."""
         readings = dict.fromkeys(self.names, "guess") if readings is None else readings
         with self.naming_errors():
-            chunks = list(self._chunks(list(readings), keep_blank))
+            chunks = list(self._batches(list(readings), keep_blank))
             if not chunks:
                 raise ValueError("it has no rows")
             whole = pa.concat_tables([table for table, _ in chunks], promote_options="permissive")
-            return self._frame(whole, pd.Index(np.concatenate([rows for _, rows in chunks])), readings)
+            return self._frame(
+                whole, pd.Index(np.concatenate([rows for _, rows in chunks])), readings
+            )
 
-    def _chunks(self, names: list[str], keep_blank: bool) -> Iterator[tuple[pa.Table, pd.Index]]:
+    def _batches(self, names: list[str], keep_blank: bool) -> Iterator[tuple[pa.Table, pd.Index]]:
         source, wanted = self._source, [self._positions[name] for name in names]
         # In a text file, a row is blank only if the columns that are not asked for are blank too.
         positions = wanted if source.typed else list(range(len(source.names)))
@@ -101,9 +116,13 @@ class Table:
         for position in self._nameless:
             filled = np.flatnonzero(as_numpy(without(table[position], ("",)).is_valid()))
             if len(filled):
-                raise ValueError(f"column {position + 1} has a value in row {rows[filled[0]]} but no name")
+                raise ValueError(
+                    f"column {position + 1} has a value in row {rows[filled[0]]} but no name"
+                )
 
-    def _frame(self, table: pa.Table, rows: pd.Index, readings: Mapping[str, Reading]) -> pd.DataFrame:
+    def _frame(
+        self, table: pa.Table, rows: pd.Index, readings: Mapping[str, Reading]
+    ) -> pd.DataFrame:
         text = [n for n in readings if _is_text(table[n].type) and readings[n] != "verbatim"]
         self._numbers.settle(table[n] for n in text if readings[n] != "category")
         for name in text:
@@ -118,10 +137,14 @@ class Table:
 
 
 def _is_text(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+    return (
+        pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+    )
 
 
-def _without_blank_rows(table: pa.Table, rows: pd.Index, positions: Any) -> tuple[pa.Table, pd.Index]:
+def _without_blank_rows(
+    table: pa.Table, rows: pd.Index, positions: Any
+) -> tuple[pa.Table, pd.Index]:
     blank = pa.scalar(True)
     for position in positions:
         blank = pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(table[position]), ""))

@@ -42,7 +42,10 @@ def delimited(path: Path, separator: str | None, encoding: str | None) -> Source
     fields = [str(i) for i in range(len(dialect.names))]
 
     def batches(positions: list[int]) -> Iterator[pa.RecordBatch]:
-        if not "".join(text.splitlines()[dialect.lines_to_skip :]).strip() and len(text) < SAMPLE_BYTES // 4:
+        if (
+            not "".join(text.splitlines()[dialect.lines_to_skip :]).strip()
+            and len(text) < SAMPLE_BYTES // 4
+        ):
             return
         ragged = []
 
@@ -60,13 +63,20 @@ def delimited(path: Path, separator: str | None, encoding: str | None) -> Source
             use_threads=False,  # or a ragged row comes without its number
         )
         parsing = pyarrow.csv.ParseOptions(
-            dialect.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_ragged
+            delimiter=dialect.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_ragged,
         )
         converting = pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(fields, pa.string()), include_columns=[fields[i] for i in positions]
+            column_types=dict.fromkeys(fields, pa.string()),
+            include_columns=[fields[i] for i in positions],
         )
         try:
-            with _stream(path) as stream, pyarrow.csv.open_csv(stream, reading, parsing, converting) as reader:
+            with (
+                _stream(path) as stream,
+                pyarrow.csv.open_csv(stream, reading, parsing, converting) as reader,
+            ):
                 yield from reader
         except (pa.ArrowInvalid, UnicodeError) as error:
             if ragged:
@@ -111,7 +121,9 @@ def parquet(path: Path) -> Source:
                 for batch in reader.iter_batches(BATCH_CELLS // len(wanted) + 1, columns=wanted):
                     yield batch.select(wanted)
 
-    return Source(names, batches, rows=sum(pyarrow.parquet.read_metadata(f).num_rows for f in files))
+    return Source(
+        names, batches, rows=sum(pyarrow.parquet.read_metadata(f).num_rows for f in files)
+    )
 
 
 def npy(path: Path) -> Source:
@@ -136,11 +148,16 @@ def workbook(path: Path) -> Source:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = (book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names)
+            sheets = (
+                book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names
+            )
             cells = next((sheet for sheet in sheets if sheet), [])
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook: {error}") from None
-    rows = [[str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in row] for row in cells]
+    rows = [
+        [str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in row]
+        for row in cells
+    ]
     header = find_header(rows[:SAMPLE_ROWS])
 
     def batches(positions: list[int]) -> Iterator[pa.RecordBatch]:

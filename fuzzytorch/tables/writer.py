@@ -25,7 +25,11 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     for source in inputs:
         if path.exists() and source.exists() and path.samefile(source):
             raise ValueError(f"{path}: the output would overwrite an input")
-        if source.is_dir() and path.suffix == ".parquet" and path.resolve().is_relative_to(source.resolve()):
+        if (
+            source.is_dir()
+            and path.suffix == ".parquet"
+            and path.resolve().is_relative_to(source.resolve())
+        ):
             raise ValueError(f"{path}: the output would become part of the input folder")
 
 
@@ -56,11 +60,17 @@ def atomically(path: str | Path) -> Iterator[IO[bytes]]:
 
 def _csv_cells(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
-        column = pa.chunked_array([column]).combine_chunks() if isinstance(column, pa.Array) else column.combine_chunks()
+        column = (
+            pa.chunked_array([column]).combine_chunks()
+            if isinstance(column, pa.Array)
+            else column.combine_chunks()
+        )
         return _csv_cells(column.dictionary).take(column.indices).fill_null("")
     cells = column.cast(pa.string())
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        runs = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER))
+        runs = pc.and_not(
+            pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER)
+        )
         cells = pc.if_else(runs, pc.binary_join_element_wise("'", cells, ""), cells)
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
         cells = pc.if_else(pc.match_substring_regex(cells, '[",;\t\r\n]'), quoted, cells)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-NEWTON_STEPS = 30
+NEWTON_STEPS = 40
 
 
 def fit_temperature(scores: Tensor, labels: Tensor, weights: Tensor | None = None) -> float:
@@ -18,7 +18,8 @@ def fit_temperature(scores: Tensor, labels: Tensor, weights: Tensor | None = Non
     if not spread > 0:
         return 1.0
     weights = scores.new_ones(len(scores)) if weights is None else weights.double()
-    scores, weights, doubt = scores / spread, weights / weights.sum(), 1 / (len(scores) + 2)
+    doubt = 1 / (weights[weights > 0].clamp(min=1).sum().item() + 2)  # a weight of 2 is two rows
+    scores, weights = scores / spread, weights / weights.sum()
     target = weights @ torch.lerp(scores.gather(1, labels[:, None])[:, 0], scores.mean(1), doubt)
     low, high, log_sharpness = -7.0, 14.0, 0.0
     for _ in range(NEWTON_STEPS):
@@ -29,7 +30,9 @@ def fit_temperature(scores: Tensor, labels: Tensor, weights: Tensor | None = Non
         curvature = sharpness * (weights @ ((weighted * scores).sum(1) - mean**2)).item()
         low, high = (low, log_sharpness) if slope > 0 else (log_sharpness, high)
         step = -slope / curvature if curvature > 0 else math.inf
-        if abs(step) < 1e-6:
+        if abs(step) < 1e-10:
             break
-        log_sharpness = log_sharpness + step if low < log_sharpness + step < high else (low + high) / 2
+        log_sharpness = (
+            log_sharpness + step if low < log_sharpness + step < high else (low + high) / 2
+        )
     return spread / math.exp(log_sharpness)

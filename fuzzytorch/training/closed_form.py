@@ -49,16 +49,21 @@ def closed_form(fuzzifier: Fuzzifier, totals: ClassTotals, rows: Rows) -> FuzzyP
 
     Each row is scored against its class's centroid without that row, which holds it out exactly.
     """
-    model = FuzzyProjection(fuzzifier, Projection.from_centroids(totals.centroids().to(fuzzifier.shifts)))
+    model = FuzzyProjection(
+        fuzzifier, Projection.from_centroids(totals.centroids().to(fuzzifier.shifts))
+    )
     width = max(fuzzifier.out_features, len(totals.weights))
     rows = rows.thinned(max(CALIBRATION_CELLS // width, 100))
     with torch.no_grad():
         vectors, sums = fuzzifier(rows.x).double(), totals.sums.to(rows.x.device)
         lengths = vectors @ torch.nn.functional.normalize(sums, eps=1e-300).T
-        others = sums[rows.labels] - rows.weights[:, None] * vectors
+        one_row = rows.weights.clamp(max=1)
+        others = sums[rows.labels] - one_row[:, None] * vectors
         own = (vectors * torch.nn.functional.normalize(others, eps=1e-300)).sum(1)
         lengths.scatter_(1, rows.labels[:, None], own[:, None])
-        has_others = totals.weights.to(own.device)[rows.labels] > rows.weights * (1 + 1e-6)
-        temperature = fit_temperature(lengths[has_others], rows.labels[has_others], rows.weights[has_others])
+        has_others = totals.weights.to(own.device)[rows.labels] > one_row * (1 + 1e-6)
+        temperature = fit_temperature(
+            lengths[has_others], rows.labels[has_others], rows.weights[has_others]
+        )
     model.projection.set_temperature(temperature)
     return model

@@ -53,10 +53,14 @@ class ProjectionObjective(Objective):
         self.between, self.within = (share / centroids.new_tensor(freedoms)).split(1, dim=1)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        groups = [{"params": [self.centroids], "lr": CENTROID_RATE / self.fuzzifier.in_features**0.5}]
+        groups = [
+            {"params": [self.centroids], "lr": CENTROID_RATE / self.fuzzifier.in_features**0.5}
+        ]
         if self.fuzzifier.shifts.requires_grad:
             decay = 1 / (SET_FREEDOM * self.rows)
-            groups.append({"params": list(self.fuzzifier.parameters()), "lr": SET_RATE, "weight_decay": decay})
+            groups.append(
+                {"params": list(self.fuzzifier.parameters()), "lr": SET_RATE, "weight_decay": decay}
+            )
         return groups
 
     def weight(self) -> Tensor:
@@ -77,7 +81,9 @@ class ProjectionObjective(Objective):
             sharpness = FIRST_SHARPNESS * (LAST_SHARPNESS / FIRST_SHARPNESS) ** progress
             scores = _SoftMaximum.apply(self.scores(x, weight), sharpness)
         labels = self.data.labels.index_select(0, batch).expand(1, heads, -1)
-        fit = (scores.log_softmax(0).gather(0, labels) * self.row_weights.index_select(1, batch)).mean()
+        fit = (
+            scores.log_softmax(0).gather(0, labels) * self.row_weights.index_select(1, batch)
+        ).mean()
         return fit + self._prior(weight)
 
     def _prior(self, weight: Tensor) -> Tensor:
@@ -85,13 +91,17 @@ class ProjectionObjective(Objective):
         with torch.no_grad():
             means = weight.mean(0)
             pull = (means - means.mean(0)) * self.between + (weight - means) * self.within
-        return torch.dot(weight.flatten(), 2 * pull.flatten()) - torch.dot(weight.detach().flatten(), pull.flatten())
+        return torch.dot(weight.flatten(), 2 * pull.flatten()) - torch.dot(
+            weight.detach().flatten(), pull.flatten()
+        )
 
     def model(self) -> FuzzyProjection:
         """The first head, with unit prototypes."""
         weight = self.weight().detach()[:, :, 0].transpose(0, 1)
         length = torch.linalg.vector_norm(weight, dim=2).max().item() or 1.0
-        return FuzzyProjection(self.fuzzifier, Projection.from_centroids(weight / length, 1 / length))
+        return FuzzyProjection(
+            self.fuzzifier, Projection.from_centroids(weight / length, 1 / length)
+        )
 
 
 class _SoftMaximum(torch.autograd.Function):

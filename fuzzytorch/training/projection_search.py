@@ -57,13 +57,23 @@ def schedule_for(rows: int, seed: int) -> Schedule:
 class Search:
     """Trains candidates side by side on the same folds."""
 
-    def __init__(self, rows: Rows, groups: np.ndarray | None, classes: int, sets: int, seed: int) -> None:
+    def __init__(
+        self, rows: Rows, groups: np.ndarray | None, classes: int, sets: int, seed: int
+    ) -> None:
         labels = rows.labels.cpu().numpy()
         kept = _search_sample(labels, seed)
-        self.rows = rows if len(kept) == len(labels) else rows.take(torch.from_numpy(kept).to(rows.x.device))
+        self.rows = (
+            rows
+            if len(kept) == len(labels)
+            else rows.take(torch.from_numpy(kept).to(rows.x.device))
+        )
         fold = assign_folds(labels[kept], None if groups is None else groups[kept], FOLDS, seed)
-        affordable = max(1, MOST_WEIGHTS // (classes * sets * len(CLASS_FREEDOMS) * PROTOTYPE_COUNTS[0]))
-        used = np.unique(fold[fold >= 0])[: min(math.ceil(ENOUGH_HELD_OUT * FOLDS / len(kept)), affordable)]
+        affordable = max(
+            1, MOST_WEIGHTS // (classes * sets * len(CLASS_FREEDOMS) * PROTOTYPE_COUNTS[0])
+        )
+        used = np.unique(fold[fold >= 0])[
+            : min(math.ceil(ENOUGH_HELD_OUT * FOLDS / len(kept)), affordable)
+        ]
         self.unseen = torch.from_numpy(fold == used[:, None]).to(rows.x.device)  # (folds, rows)
         self.held_fold, held_rows = self.unseen.nonzero().T
         self.held = self.rows.take(held_rows)
@@ -74,7 +84,13 @@ class Search:
         # Sets are shared by all heads, so they may learn only where no head's held-out row teaches them.
         fuzzifier = deepcopy(fuzzifier).requires_grad_(folds == 1)
         starts = [
-            starting_centroids(fuzzifier, self.rows.take(seen.nonzero()[:, 0]), self.classes, prototypes, self.schedule.seed)
+            starting_centroids(
+                fuzzifier,
+                self.rows.take(seen.nonzero()[:, 0]),
+                self.classes,
+                prototypes,
+                self.schedule.seed,
+            )
             for seen in ~self.unseen
         ]
         objective = ProjectionObjective(
@@ -93,12 +109,20 @@ class Search:
         return best
 
     @torch.no_grad()
-    def _improve(self, best: Trial | None, objective: ProjectionObjective, freedoms: Sequence[Freedom], step: int) -> Trial:
+    def _improve(
+        self,
+        best: Trial | None,
+        objective: ProjectionObjective,
+        freedoms: Sequence[Freedom],
+        step: int,
+    ) -> Trial:
         folds, weight = len(self.unseen), objective.weight()
         parts = []
         for fold in range(folds):  # (freedoms, classes, prototypes) outputs for this fold's rows
             heads = weight[:, :, fold::folds].permute(2, 1, 0, 3).flatten(0, 2)
-            parts.append(objective.fuzzifier.linear(self.held.x[self.held_fold == fold], heads, len(weight)))
+            parts.append(
+                objective.fuzzifier.linear(self.held.x[self.held_fold == fold], heads, len(weight))
+            )
         scores = torch.cat(parts).T.reshape(len(freedoms), self.classes, -1)
         errors = _brier_scores(scores, self.held)
         index = int(errors.argmin())
@@ -130,18 +154,27 @@ def _brier_scores(scores: Tensor, held: Rows) -> Tensor:
     errors = []
     for sharpness in (0.25, 0.4, 0.63, 1.0, 1.6, 2.5, 4.0):
         chances = (scores * sharpness).softmax(1)
-        errors.append((chances.square().sum(1) - 2 * chances.gather(1, labels)[:, 0] + 1).double() @ weights)
+        errors.append(
+            (chances.square().sum(1) - 2 * chances.gather(1, labels)[:, 0] + 1).double() @ weights
+        )
     return torch.stack(errors).amin(0)
 
 
-def _choose(search: Search, fuzzifier: Fuzzifier, finer: Callable[[], Fuzzifier | None], prototypes: int | None) -> Trial:
+def _choose(
+    search: Search,
+    fuzzifier: Fuzzifier,
+    finer: Callable[[], Fuzzifier | None],
+    prototypes: int | None,
+) -> Trial:
     """Grow the model for as long as the held-out rows approve."""
     best = search.best_of(fuzzifier, 1, [Freedom(f, f) for f in CLASS_FREEDOMS])
     rows, least = len(search.rows.x), best.freedom.classes
-    freedoms = PROTOTYPE_FREEDOMS
+    freedoms: Sequence[float] = PROTOTYPE_FREEDOMS
     for count in PROTOTYPE_COUNTS if prototypes is None else [prototypes] * (prototypes > 1):
         size = search.classes * count
-        if prototypes is None and (rows < ROWS_A_PROTOTYPE * size or size * fuzzifier.out_features > MOST_WEIGHTS):
+        if prototypes is None and (
+            rows < ROWS_A_PROTOTYPE * size or size * fuzzifier.out_features > MOST_WEIGHTS
+        ):
             break
         trial = search.best_of(fuzzifier, count, [Freedom(max(least, f), f) for f in freedoms])
         if prototypes is None and trial.error >= best.error:
@@ -178,7 +211,9 @@ def learn_projection(
     else:  # too few rows or groups to hold any out
         start = starting_centroids(fuzzifier, rows, classes, prototypes or 1, seed)[:, :, None]
         best = Trial(math.nan, math.nan, 1.0, fuzzifier, start, Freedom(1.0, 1.0), 0)
-    objective = ProjectionObjective(best.fuzzifier.requires_grad_(), best.centroids, rows, [best.freedom])
+    objective = ProjectionObjective(
+        best.fuzzifier.requires_grad_(), best.centroids, rows, [best.freedom]
+    )
     loop(objective, schedule)
     model = objective.to(rows.x.device).model()
     model.projection.set_temperature(model.projection.temperature.item() * best.temperature)

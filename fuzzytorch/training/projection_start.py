@@ -12,7 +12,9 @@ SAMPLE_CELLS = 1 << 24
 K_MEANS_ROUNDS = 6
 
 
-def _sample_of_each_class(rows: Rows, classes: int, size: int, generator: torch.Generator) -> Tensor:
+def _sample_of_each_class(
+    rows: Rows, classes: int, size: int, generator: torch.Generator
+) -> Tensor:
     """(classes, size) row numbers, with repeats where a class is smaller than that."""
     labels = rows.labels.cpu()
     shuffled = torch.randperm(len(labels), generator=generator)
@@ -33,7 +35,9 @@ def _cluster_centres(vectors: Tensor, count: int) -> Tensor:
 
 
 @torch.no_grad()
-def starting_centroids(fuzzifier: Fuzzifier, rows: Rows, classes: int, prototypes: int, seed: int) -> Tensor:
+def starting_centroids(
+    fuzzifier: Fuzzifier, rows: Rows, classes: int, prototypes: int, seed: int
+) -> Tensor:
     """(prototypes, classes, sets), at a length that makes the first scores neither flat nor certain."""
     if prototypes == 1:
         centroids = ClassTotals.of(fuzzifier, rows, classes).centroids()[None].to(fuzzifier.shifts)

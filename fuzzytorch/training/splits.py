@@ -9,7 +9,9 @@ from sklearn.model_selection import StratifiedGroupKFold
 MOST_GROUPS_TO_BALANCE = 100
 
 
-def assign_folds(labels: np.ndarray, groups: np.ndarray | None, folds: int, seed: int) -> np.ndarray:
+def assign_folds(
+    labels: np.ndarray, groups: np.ndarray | None, folds: int, seed: int
+) -> np.ndarray:
     """Each row's fold, by class or by whole groups; -1 for rows that are never held out.
 
     Those are the rows whose fold would take with it every example of some class.
@@ -20,7 +22,10 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray | None, folds: int, seed
     if groups is None:
         shuffled = random.permutation(len(labels))
         fold[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % folds
-    elif not folds < (count := groups.max() + 1) <= MOST_GROUPS_TO_BALANCE or np.bincount(labels).max() < folds:
+    elif (
+        not folds < (count := groups.max() + 1) <= MOST_GROUPS_TO_BALANCE
+        or np.bincount(labels).max() < folds
+    ):
         fold = (random.permutation(count) % folds)[groups]
     else:
         splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)

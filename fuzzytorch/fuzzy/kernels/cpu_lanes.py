@@ -30,25 +30,46 @@ def _branches(code: Vector) -> Iterator[formulas.Profile]:
 
 
 @lanewise
-def normalise(source: Any, frame: Any, units: Memory, at: Vector) -> None:
+def normalise(source: Any, frame: Any, units: Memory, at: Vector, registers: Any) -> None:
     (values, start, count), (origin, scale) = source, frame
-    x = values.load(start, units.lanes, count)
+    x = values.load(start, units.register_lanes * len(registers), count)
     near = origin.to(x.dtype)
     units.store(at, formulas.normalise(x, near, (origin - near).to(x.dtype), scale.to(x.dtype)))
 
 
 @lanewise
-def grade(code: Vector, entry: Any, units: Memory, source: Vector, grades: Memory, at: Vector) -> None:
-    raw = units.load(source)
-    u = formulas.hold(xp, raw, *_read(entry, LOW, HIGH))
-    for profile in _branches(code):
-        edges = _read(entry, LEFT, RIGHT, LEFT_RATE, RIGHT_RATE)
-        z, _, _ = formulas.distance(xp, profile.flanked, u, *edges)
-        grades.store(at, xp.where(raw == raw, profile.grade(xp, z, *_read(entry, POWER)), 0.0))
+def hold(entry: Any, units: Memory, at: Vector, registers: Any) -> None:
+    u = units.load(at, units.register_lanes * len(registers))
+    units.store(at, formulas.hold(xp, u, *_read(entry, LOW, HIGH)))
 
 
 @lanewise
-def grade_backward(code: Vector, entry: Any, d_table: Memory, column: Any, grades: Memory, at: Vector) -> None:
+def prefetch(array: Memory, position: Vector) -> None:
+    array.prefetch(position)
+
+
+@lanewise
+def grade(
+    code: Vector,
+    entry: Any,
+    units: Memory,
+    source: Vector,
+    grades: Memory,
+    at: Vector,
+    registers: Any,
+) -> None:
+    """The grades of values that `hold` has been applied to."""
+    u = units.load(source, units.register_lanes * len(registers))
+    for profile in _branches(code):
+        edges = _read(entry, LEFT, RIGHT, LEFT_RATE, RIGHT_RATE)
+        z, _, _ = formulas.distance(xp, profile.flanked, u, *edges)
+        grades.store(at, xp.where(u == u, profile.grade(xp, z, *_read(entry, POWER)), 0.0))
+
+
+@lanewise
+def grade_backward(
+    code: Vector, entry: Any, d_table: Memory, column: Any, grades: Memory, at: Vector
+) -> None:
     """Take the grades' gradients from `grades`, pass them on, and leave the grades there."""
     units, d_units, source = column
     raw = units.load(source)
@@ -70,23 +91,28 @@ def grade_backward(code: Vector, entry: Any, d_table: Memory, column: Any, grade
             if profile.flanked:
                 _accumulate(d_table, entry, [RIGHT, RIGHT_RATE], [d_right, d_right_rate])
         if profile.power_slope:
-            _accumulate(d_table, entry, [POWER], [d_grade * profile.power_slope(xp, z, power, value)])
+            _accumulate(
+                d_table, entry, [POWER], [d_grade * profile.power_slope(xp, z, power, value)]
+            )
 
 
 @lanewise
 def hold_backward(entry: Any, d_table: Memory, column: Any, scale: Vector) -> None:
     """Send a column's gradient to the bound that held it, or else on towards x."""
     units, d_units, at = column
-    d_u, d_low, d_high = formulas.hold_gradients(xp, d_units.load(at), units.load(at), *_read(entry, LOW, HIGH))
+    d_u, d_low, d_high = formulas.hold_gradients(
+        xp, d_units.load(at), units.load(at), *_read(entry, LOW, HIGH)
+    )
     _accumulate(d_table, entry, [LOW, HIGH], [d_low, d_high])
     d_units.store(at, d_u * scale)
 
 
 @lanewise
-def keep_larger(totals: Memory, at: Vector, a: Vector, b: Vector) -> None:
-    totals.store(at, xp.maximum(totals.load(a), totals.load(b)))
+def keep_larger(totals: Memory, at: Vector, a: Vector, b: Vector, registers: Any) -> None:
+    lanes = totals.register_lanes * len(registers)
+    totals.store(at, xp.maximum(totals.load(a, lanes), totals.load(b, lanes)))
 
 
 @lanewise
-def clear(array: Memory, at: Vector) -> None:
-    array.store(at, array.full(0))
+def clear(array: Memory, at: Vector, registers: Any) -> None:
+    array.store(at, array.full(0, array.register_lanes * len(registers)))

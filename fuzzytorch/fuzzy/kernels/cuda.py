@@ -10,6 +10,7 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.language import tensor as Value
 
 from fuzzytorch.backend.triton_jit import device_function, on_device_of
 from fuzzytorch.fuzzy.kernels import formulas
@@ -27,7 +28,7 @@ SCORES_AT_ONCE = 1 << 23  # held before the maximum over prototypes is taken
 
 
 @triton.jit
-def _read_sets(table: Any, sets: Any, chosen: Any) -> Any:
+def _read_sets(table: Value, sets: Value, chosen: Value) -> Value:
     at = table + chosen[None, :]
     return (
         tl.load(at),
@@ -41,7 +42,15 @@ def _read_sets(table: Any, sets: Any, chosen: Any) -> Any:
 
 
 @triton.jit
-def _read_units(x: Any, row_offset: Any, column_stride: Any, frame: Any, columns: Any, column: Any, dtype: Any) -> Any:
+def _read_units(
+    x: Value,
+    row_offset: Value,
+    column_stride: Value,
+    frame: Value,
+    columns: Value,
+    column: Value,
+    dtype: Value,
+) -> Value:
     raw = tl.load(x + row_offset[:, None] + (column * column_stride)[None, :])
     at = frame + column[None, :]
     origin, rest, scale = tl.load(at), tl.load(at + columns), tl.load(at + 2 * columns)
@@ -50,8 +59,8 @@ def _read_units(x: Any, row_offset: Any, column_stride: Any, frame: Any, columns
 
 @triton.jit(do_not_specialize=["rows", "columns", "sets", "count", "outputs"])
 def forward_kernel(
-    x: Any, frame: Any, table: Any, column_of: Any, order: Any, weight: Any, out: Any,
-    rows: Any, row_stride: Any, column_stride: Any, columns: Any, sets: Any, count: Any, outputs: Any,
+    x: Value, frame: Value, table: Value, column_of: Value, order: Value, weight: Value, out: Value,
+    rows: Value, row_stride: Value, column_stride: Value, columns: Value, sets: Value, count: Value, outputs: Value,
     GRADE: tl.constexpr, FLANKED: tl.constexpr, PROJECT: tl.constexpr, ADD: tl.constexpr,
     PRECISION: tl.constexpr, ROWS: tl.constexpr, SETS: tl.constexpr, OUTPUTS: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -65,8 +74,12 @@ def forward_kernel(
         slot = first + tl.arange(0, SETS)
         chosen = tl.load(order + tl.minimum(slot, count - 1))
         left, right, low, high, left_rate, right_rate, power = _read_sets(table, sets, chosen)
-        raw = _read_units(x, row_offset, column_stride, frame, columns, tl.load(column_of + chosen), dtype)
-        z, _, _ = _distance(tl, FLANKED, _hold(tl, raw, low, high), left, right, left_rate, right_rate)
+        raw = _read_units(
+            x, row_offset, column_stride, frame, columns, tl.load(column_of + chosen), dtype
+        )
+        z, _, _ = _distance(
+            tl, FLANKED, _hold(tl, raw, low, high), left, right, left_rate, right_rate
+        )
         grades = tl.where(raw == raw, GRADE(tl, z, power), 0.0)
         if PROJECT:
             used = (slot < count)[:, None] & (output < outputs)[None, :]
@@ -86,9 +99,9 @@ def forward_kernel(
 
 @triton.jit(do_not_specialize=["rows", "columns", "sets", "count", "outputs"])
 def backward_kernel(
-    x: Any, frame: Any, table: Any, column_of: Any, order: Any, weight: Any, d_out: Any,
-    d_x: Any, partial: Any,
-    rows: Any, row_stride: Any, column_stride: Any, columns: Any, sets: Any, count: Any, outputs: Any,
+    x: Value, frame: Value, table: Value, column_of: Value, order: Value, weight: Value, d_out: Value,
+    d_x: Value, partial: Value,
+    rows: Value, row_stride: Value, column_stride: Value, columns: Value, sets: Value, count: Value, outputs: Value,
     GRADE: tl.constexpr, SLOPE: tl.constexpr, POWER_SLOPE: tl.constexpr, FLANKED: tl.constexpr,
     PROJECT: tl.constexpr, D_X: tl.constexpr,
     PRECISION: tl.constexpr, ROWS: tl.constexpr, SETS: tl.constexpr, OUTPUTS: tl.constexpr,
@@ -112,7 +125,9 @@ def backward_kernel(
     first = tl.program_id(1).to(tl.int64) * ROWS
     while first < rows:
         row = first + tl.arange(0, ROWS)
-        raw = _read_units(x, tl.minimum(row, rows - 1) * row_stride, column_stride, frame, columns, column, dtype)
+        raw = _read_units(
+            x, tl.minimum(row, rows - 1) * row_stride, column_stride, frame, columns, column, dtype
+        )
         present = (raw == raw) & (row < rows)[:, None] & (slot < count)[None, :]
         u = _hold(tl, tl.where(present, raw, 0.0), low, high)
         z, offset, rate = _distance(tl, FLANKED, u, left, right, left_rate, right_rate)
@@ -120,7 +135,9 @@ def backward_kernel(
         if PROJECT:
             inside = (row < rows)[:, None] & (output < outputs)[None, :]
             upstream = tl.load(d_out + row[:, None] * outputs + output[None, :], inside, 0.0)
-            d_weight += tl.dot(tl.trans(upstream), tl.where(present, grades, 0.0), input_precision=PRECISION)
+            d_weight += tl.dot(
+                tl.trans(upstream), tl.where(present, grades, 0.0), input_precision=PRECISION
+            )
             d_grades = tl.where(present, tl.dot(upstream, matrix, input_precision=PRECISION), 0.0)
         else:
             d_grades = tl.load(d_out + row[:, None] * sets + chosen[None, :], present, 0.0)
@@ -139,7 +156,12 @@ def backward_kernel(
                 d_table = _add_total(d_table, line == 5, d_right_rate)
             if D_X:
                 scale = tl.load(frame + 2 * columns + column[None, :]).to(dtype)
-                tl.atomic_add(d_x + row[:, None] * columns + column[None, :], d_raw * scale, present, sem="relaxed")
+                tl.atomic_add(
+                    d_x + row[:, None] * columns + column[None, :],
+                    d_raw * scale,
+                    present,
+                    sem="relaxed",
+                )
         if POWER_SLOPE is not None:
             d_table = _add_total(d_table, line == 6, d_grades * POWER_SLOPE(tl, z, power, grades))
         first += tl.num_programs(1) * ROWS
@@ -150,23 +172,25 @@ def backward_kernel(
 
 
 @triton.jit
-def _add_total(d_table: Any, line: Any, gradient: Any) -> Any:
+def _add_total(d_table: Value, line: Value, gradient: Value) -> Value:
     return d_table + tl.where(line, tl.sum(gradient, 0)[None, :], 0.0)
 
 
-def tiling(dtype: torch.dtype, outputs: int) -> dict[str, Any]:
+def tiling(dtype: torch.dtype, outputs: int, backward: bool = False) -> dict[str, Any]:
     """Tile sizes at which neither kernel spills registers on sm_90."""
     single = dtype == torch.float32
     return {
         # Three TF32 products on the tensor cores give float32 accuracy.
         "PRECISION": "tf32x3" if single else "ieee",
-        "ROWS": 64 if single else 32,
+        "ROWS": (64 if single else 32) // (2 if backward else 1),
         "SETS": 16,
-        "OUTPUTS": 64 if outputs > 16 and single else 16,
+        "OUTPUTS": (32 if backward else 64) if outputs > 16 and single else 16,
     }
 
 
-def _launches(x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None) -> Iterator[tuple[formulas.Profile, tuple, tuple]]:
+def _launches(
+    x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None
+) -> Iterator[tuple[formulas.Profile, tuple, tuple]]:
     """For each profile, the tensors and the sizes that both kernels take."""
     origin, scale = frame.to(reading_type(x, table))
     split = torch.stack([origin, (frame[0] - origin).to(origin.dtype), scale])
@@ -178,7 +202,9 @@ def _launches(x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: T
         yield formulas.PROFILES[PROFILE_NAMES[key]], tensors, sizes
 
 
-def forward(x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None, maximum_of: int) -> Tensor:
+def forward(
+    x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None, maximum_of: int
+) -> Tensor:
     outputs = 0 if weight is None else len(weight)
     out = table.new_empty(len(x), outputs // maximum_of or table.shape[1])
     if not len(x):
@@ -191,15 +217,26 @@ def forward(x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: Ten
     tile = tiling(table.dtype, outputs)
     grid = triton.cdiv(len(x), tile["ROWS"]), triton.cdiv(outputs or 1, tile["OUTPUTS"])
     with on_device_of(x):
-        for index, (profile, tensors, sizes) in enumerate(_launches(x, frame, table, layout, weight)):
+        for index, (profile, tensors, sizes) in enumerate(
+            _launches(x, frame, table, layout, weight)
+        ):
             shape = device_function(profile.grade), profile.flanked
             forward_kernel[grid](*tensors, out, *sizes, *shape, outputs > 0, index > 0, **tile)
     return out
 
 
-def backward(x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None, d_out: Tensor, wants_d_x: bool) -> tuple[Tensor, Tensor, Tensor]:
+def backward(
+    x: Tensor,
+    frame: Tensor,
+    table: Tensor,
+    layout: Layout,
+    weight: Tensor | None,
+    d_out: Tensor,
+    wants_d_x: bool,
+    wants_d_table: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
     outputs, sets = 0 if weight is None else len(weight), table.shape[1]
-    tile = tiling(table.dtype, outputs)
+    tile = tiling(table.dtype, outputs, backward=True)
     output_tiles = triton.cdiv(outputs or 1, tile["OUTPUTS"])
     other_tiles = output_tiles * triton.cdiv(sets, tile["SETS"])
     shares = max(1, min(triton.cdiv(len(x), tile["ROWS"]), BACKWARD_PROGRAMS // other_tiles))
@@ -207,9 +244,12 @@ def backward(x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: Te
     d_x = table.new_zeros(len(x) if wants_d_x else 0, x.shape[1])
     with on_device_of(x):
         for profile, tensors, sizes in _launches(x, frame, table, layout, weight) if len(x) else ():
-            shape = *map(device_function, profile[:3]), profile.flanked
+            slopes = profile[1:3] if wants_d_x or wants_d_table else (None, None)
+            shape = *map(device_function, (profile.grade, *slopes)), profile.flanked
             gradients = d_out.contiguous(), d_x if wants_d_x else partial, partial
             grid = triton.cdiv(sizes[-2], tile["SETS"]), shares, output_tiles
-            backward_kernel[grid](*tensors, *gradients, *sizes, *shape, outputs > 0, wants_d_x, **tile)
+            backward_kernel[grid](
+                *tensors, *gradients, *sizes, *shape, outputs > 0, wants_d_x, **tile
+            )
     totals = partial.sum(0)
     return d_x, totals[:, :7].sum(0), totals[:, 8:].flatten(0, 1)[:outputs].clone()

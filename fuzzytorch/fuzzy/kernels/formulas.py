@@ -29,7 +29,9 @@ def hold_gradients(xp: Any, d_held: Any, u: Any, low: Any, high: Any) -> Any:
     return d_u, xp.where(u < low, d_held, 0.0), xp.where(u > high, d_held, 0.0)
 
 
-def distance(xp: Any, flanked: Any, u: Any, left: Any, right: Any, left_rate: Any, right_rate: Any) -> Any:
+def distance(
+    xp: Any, flanked: Any, u: Any, left: Any, right: Any, left_rate: Any, right_rate: Any
+) -> Any:
     """z, with the offset and rate whose product it is."""
     offset, rate = u - left, left_rate
     if flanked:
@@ -38,7 +40,9 @@ def distance(xp: Any, flanked: Any, u: Any, left: Any, right: Any, left_rate: An
     return offset * rate, offset, rate
 
 
-def distance_gradients(xp: Any, flanked: Any, d_z: Any, u: Any, left: Any, right: Any, offset: Any, rate: Any) -> Any:
+def distance_gradients(
+    xp: Any, flanked: Any, d_z: Any, u: Any, left: Any, right: Any, offset: Any, rate: Any
+) -> Any:
     """The gradients of u, left, right, left_rate and right_rate, from that of z."""
     d_u, d_rate = d_z * rate, d_z * offset
     d_left, d_right, d_left_rate, d_right_rate = -d_u, d_u, d_rate, d_rate
@@ -79,7 +83,9 @@ def bell(xp: Any, z: Any, power: Any) -> Any:
     """1 / (1 + |z|^(2 power))."""
     off_centre = xp.abs(z) > 1e-18
     exponent = 2.0 * power * xp.log2(xp.where(off_centre, xp.abs(z), 1.0))
-    return xp.where(off_centre, 1.0 / (1.0 + xp.exp2(xp.where(exponent > 60.0, 60.0, exponent))), 1.0)
+    return xp.where(
+        off_centre, 1.0 / (1.0 + xp.exp2(xp.where(exponent > 60.0, 60.0, exponent))), 1.0
+    )
 
 
 def bell_slope(xp: Any, z: Any, power: Any, grade: Any) -> Any:

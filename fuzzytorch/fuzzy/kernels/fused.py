@@ -16,19 +16,59 @@ def _launcher(backend: str) -> Any:
     return import_module(f"fuzzytorch.fuzzy.kernels.{'cpu' if backend == 'numba' else 'cuda'}")
 
 
-def _forward(backend: str, x: Tensor, frame: Tensor, table: Tensor, weight: Tensor | None, maximum_of: int, *layout: Any) -> Tensor:
+def _forward(
+    backend: str,
+    x: Tensor,
+    frame: Tensor,
+    table: Tensor,
+    weight: Tensor | None,
+    maximum_of: int,
+    *layout: Any,
+) -> Tensor:
     return _launcher(backend).forward(x, frame, table, Layout(*layout), weight, maximum_of)
 
 
-def _forward_shape(backend: str, x: Tensor, frame: Tensor, table: Tensor, weight: Tensor | None, maximum_of: int, *layout: Any) -> Tensor:
-    return table.new_empty(x.shape[0], table.shape[1] if weight is None else weight.shape[0] // maximum_of)
+def _forward_shape(
+    backend: str,
+    x: Tensor,
+    frame: Tensor,
+    table: Tensor,
+    weight: Tensor | None,
+    maximum_of: int,
+    *layout: Any,
+) -> Tensor:
+    return table.new_empty(
+        x.shape[0], table.shape[1] if weight is None else weight.shape[0] // maximum_of
+    )
 
 
-def _backward(backend: str, x: Tensor, frame: Tensor, table: Tensor, weight: Tensor | None, d_out: Tensor, wants_d_x: bool, *layout: Any) -> tuple[Tensor, Tensor, Tensor]:
-    return _launcher(backend).backward(x, frame, table, Layout(*layout), weight, d_out, wants_d_x)
+def _backward(
+    backend: str,
+    x: Tensor,
+    frame: Tensor,
+    table: Tensor,
+    weight: Tensor | None,
+    d_out: Tensor,
+    wants_d_x: bool,
+    wants_d_table: bool,
+    *layout: Any,
+) -> tuple[Tensor, Tensor, Tensor]:
+    return _launcher(backend).backward(
+        x, frame, table, Layout(*layout), weight, d_out, wants_d_x, wants_d_table
+    )
 
 
-def _backward_shapes(backend: str, x: Tensor, frame: Tensor, table: Tensor, weight: Tensor | None, d_out: Tensor, wants_d_x: bool, *layout: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _backward_shapes(
+    backend: str,
+    x: Tensor,
+    frame: Tensor,
+    table: Tensor,
+    weight: Tensor | None,
+    d_out: Tensor,
+    wants_d_x: bool,
+    wants_d_table: bool,
+    *layout: Any,
+) -> tuple[Tensor, Tensor, Tensor]:
     d_x = table.new_empty(x.shape[0] if wants_d_x else 0, x.shape[1])
     outputs = 0 if weight is None else weight.shape[0]
     return d_x, table.new_empty(table.shape), table.new_empty(outputs, table.shape[1])
@@ -40,7 +80,7 @@ for _name, _schema, _run, _shape in (
     ("fuzzify", f"({_INPUTS}, int maximum_of, {_LAYOUT}) -> Tensor", _forward, _forward_shape),
     (
         "fuzzify_backward",
-        f"({_INPUTS}, Tensor d_out, bool wants_d_x, {_LAYOUT}) -> (Tensor, Tensor, Tensor)",
+        f"({_INPUTS}, Tensor d_out, bool wants_d_x, bool wants_d_table, {_LAYOUT}) -> (Tensor, Tensor, Tensor)",
         _backward,
         _backward_shapes,
     ),
@@ -58,7 +98,15 @@ def _run_forward(*arguments: Any) -> Tensor:
 
 class _Fuzzify(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, table: Tensor, weight: Tensor | None, frame: Tensor, backend: str, layout: Layout) -> Tensor:
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        table: Tensor,
+        weight: Tensor | None,
+        frame: Tensor,
+        backend: str,
+        layout: Layout,
+    ) -> Tensor:
         ctx.save_for_backward(x, table, weight, frame)
         ctx.backend, ctx.layout = backend, layout
         return _run_forward(backend, x, frame, table, weight, 1, *layout)
@@ -75,15 +123,25 @@ class _Fuzzify(torch.autograd.Function):
             asked = [t for t, want in zip(inputs, wanted) if want]
             if not out.requires_grad:  # categories only
                 return (None,) * 6
-            found = iter(torch.autograd.grad(out, asked, d_out, create_graph=True, allow_unused=True))
-            gradients = [next(found) if want else None for want in wanted]
+            found = iter(
+                torch.autograd.grad(out, asked, d_out, create_graph=True, allow_unused=True)
+            )
+            gradients: Any = [next(found) if want else None for want in wanted]
         else:
             run = torch.ops.fuzzytorch.fuzzify_backward if compiling else _backward
-            gradients = run(ctx.backend, x, frame, table, weight, d_out, wanted[0], *ctx.layout)
+            gradients = run(ctx.backend, x, frame, table, weight, d_out, *wanted[:2], *ctx.layout)
         return *(g if want else None for g, want in zip(gradients, wanted)), None, None, None
 
 
-def fused(backend: str, x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None, maximum_of: int) -> Tensor:
+def fused(
+    backend: str,
+    x: Tensor,
+    frame: Tensor,
+    table: Tensor,
+    layout: Layout,
+    weight: Tensor | None,
+    maximum_of: int,
+) -> Tensor:
     """What `plain` computes, by a kernel that stores no fuzzy vector unless that is the result."""
     if torch.is_grad_enabled() and (
         x.requires_grad or table.requires_grad or (weight is not None and weight.requires_grad)

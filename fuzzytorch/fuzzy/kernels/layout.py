@@ -24,7 +24,9 @@ class Layout(NamedTuple):
 
 def build_layout(columns: Sequence[Sequence[Any]]) -> Layout:
     """From the profile of every set of every column."""
-    flat = [PROFILE_NAMES.index(p) if isinstance(p, str) else p for column in columns for p in column]
+    flat = [
+        PROFILE_NAMES.index(p) if isinstance(p, str) else p for column in columns for p in column
+    ]
     profiles = list(dict.fromkeys(flat))
     counts = torch.tensor([len(column) for column in columns], device="cpu")
     codes = counts.new_tensor([-1 if callable(p) else p for p in flat])

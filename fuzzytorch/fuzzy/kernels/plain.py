@@ -4,12 +4,24 @@ import torch
 from torch import Tensor
 
 from fuzzytorch.fuzzy.kernels import formulas
-from fuzzytorch.fuzzy.kernels.layout import BY_PROFILE, COLUMN, PROFILE_NAMES, RANK, Layout, reading_type
+from fuzzytorch.fuzzy.kernels.layout import (
+    BY_PROFILE,
+    COLUMN,
+    PROFILE_NAMES,
+    RANK,
+    Layout,
+    reading_type,
+)
 from fuzzytorch.fuzzy.sets import profile_of
 
 
 def plain(
-    x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None, maximum_of: int = 1
+    x: Tensor,
+    frame: Tensor,
+    table: Tensor,
+    layout: Layout,
+    weight: Tensor | None,
+    maximum_of: int = 1,
 ) -> Tensor:
     """The fuzzy vectors of `x`, times `weight.T` if there is one."""
     origin, scale = frame.to(reading_type(x, table))
@@ -24,7 +36,9 @@ def plain(
         columns = layout.members[COLUMN][sets]
         u = formulas.hold(torch, units[:, columns], low, high)
         z, _, _ = formulas.distance(torch, profile.flanked, u, left, right, left_rate, right_rate)
-        grade = profile.grade(torch, z.detach() if key == PROFILE_NAMES.index("crisp") else z, power)
+        grade = profile.grade(
+            torch, z.detach() if key == PROFILE_NAMES.index("crisp") else z, power
+        )
         parts.append(torch.where(present[:, columns], grade, 0.0))
     grades = parts[0] if len(parts) == 1 else torch.cat(parts, 1)[:, layout.members[RANK]]
     if weight is None:

@@ -1,0 +1,2 @@
+name: breast_cancer
+builtin: breast_cancer

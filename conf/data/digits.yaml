@@ -1,0 +1,2 @@
+name: digits
+builtin: digits

@@ -1,0 +1,3 @@
+name: table
+path: ???
+label: label

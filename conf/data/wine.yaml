@@ -1,0 +1,2 @@
+name: wine
+builtin: wine

@@ -1,0 +1,3 @@
+defaults: [fuzzy_schema, _self_]
+name: closed_form
+learn: false

@@ -1,0 +1,2 @@
+defaults: [fuzzy_schema, _self_]
+name: fuzzy

@@ -1,0 +1,3 @@
+defaults: [baseline_schema, _self_]
+name: rbf_svm
+estimator: rbf_svm

@@ -1,0 +1,2 @@
+# Start with torchrun.
+distributed: true

@@ -1,0 +1,106 @@
+"""Streaming a table through a model, with reading and writing overlapped with the work."""
+
+import argparse
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from fuzzytorch.backend.ranks import Ranks
+from fuzzytorch.cli import options
+from fuzzytorch.persistence.files import load
+from fuzzytorch.tables.names import listed
+from fuzzytorch.tables.reader import Chunk, Table
+from fuzzytorch.tables.schema import Schema
+from fuzzytorch.tables.writer import check_output, table_writer
+
+Item = TypeVar("Item")
+
+SCORES_AT_ONCE = 1 << 23
+
+
+def _one_ahead(items: Iterator[Item], thread: ThreadPoolExecutor) -> Iterator[Item]:
+    coming = thread.submit(next, items, None)
+    while (item := coming.result()) is not None:
+        coming = thread.submit(next, items, None)
+        yield item
+
+
+def _decide(model: Any, rows: Any, proba: bool) -> dict[str, Any]:
+    if not hasattr(model, "classes_"):
+        return {"prediction": pa.array(model.predict(rows))}
+    winners, chances = model.decide(rows, proba)
+    columns = {"prediction": pa.DictionaryArray.from_arrays(winners, pa.array(model.classes_))}
+    if proba:
+        by_class = zip(model.classes_, chances.T.contiguous().numpy())
+        columns |= {f"probability_{label}": pa.array(column) for label, column in by_class}
+    return columns
+
+
+def model_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chunk]:
+    """The model's columns, read with the types that it learned, whatever they look like here."""
+    if schema.named and table.named:
+        names = table.find(schema.names)
+    else:
+        names = (
+            table.names
+            if len(table.names) == len(schema.names)
+            else [n for n in table.names if n not in keep]
+        )
+        if len(names) != len(schema.names):
+            raise ValueError(
+                f"{table.path}: without names to match by, the model needs exactly "
+                f"{len(schema.names)} columns, not {len(names)}"
+            )
+    readings = {name: column.kind for name, column in zip(names, schema.columns)}
+    for frame, kept in table.chunks(readings, keep):
+        yield Chunk(frame.set_axis(schema.names, axis=1), kept)
+
+
+def predict_file(arguments: argparse.Namespace) -> None:
+    ranks = Ranks.from_environment()
+    if arguments.out:
+        check_output(arguments.out, [arguments.model, arguments.data])
+    model = load(arguments.model, ranks.device(arguments.device))
+    if not hasattr(model, "predict"):
+        raise ValueError(
+            f"{arguments.model}: it holds a {type(model).__name__}, not a fitted estimator"
+        )
+    if arguments.proba and not hasattr(model, "predict_proba"):
+        raise ValueError(f"{arguments.model}: this model has no probabilities")
+    table = options.open_table(arguments.data, arguments)
+    keep = options.columns_of(table, arguments.keep)
+    chunks = model_chunks(model.schema_, table, keep)
+    step = arguments.batch_size or SCORES_AT_ONCE // len(getattr(model, "classes_", [0])) + 1
+
+    def results(chunk: Chunk, start: int) -> pa.Table:
+        rows, kept = chunk.frame[start : start + step], chunk.kept[start : start + step]
+        with table.naming_errors():
+            own = pa.table(_decide(model, rows[ranks.part_of(rows.shape[0])], arguments.proba))
+        if clashes := [name for name in keep if name in own.column_names]:
+            raise ValueError(f"cannot keep {listed(clashes)}: the output has a column of that name")
+        whole = pa.concat_tables(ranks.gather(own) or [own])
+        return (
+            pa.table([*kept.columns, *whole.columns], keep + whole.column_names)
+            if ranks.rank == 0
+            else own
+        )
+
+    with ExitStack() as stack:
+        stack.enter_context(ranks.connected())
+        write = stack.enter_context(table_writer(arguments.out)) if ranks.rank == 0 else len
+        bar = stack.enter_context(options.progress(table.rows, "rows", show=ranks.rank == 0))
+        reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
+        writing = None
+        for chunk in _one_ahead(chunks, reader):
+            for start in range(0, chunk.frame.shape[0], step):
+                output = results(chunk, start)
+                if writing:
+                    writing.result()
+                writing = writer.submit(write, output)
+                bar.update(len(output))
+        if writing is None:
+            raise ValueError(f"{table.path}: it has no rows")
+        writing.result()

@@ -1,0 +1,43 @@
+"""Fitting and testing any estimator on folds."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import has_fit_parameter
+
+from fuzzytorch.training.loop import Loop
+from fuzzytorch.training.splits import assign_folds
+
+
+def held_out_folds(
+    y: np.ndarray, groups: Any, count: int, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """(training rows, test rows) for each fold that has any: stratified, or by whole groups."""
+    fold = assign_folds(
+        pd.factorize(y)[0], None if groups is None else pd.factorize(groups)[0], count, seed
+    )
+    return [
+        (np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold[fold >= 0])
+    ]
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+
+
+def fit_rows(
+    model: Any,
+    X: Any,
+    y: np.ndarray,
+    groups: Any,
+    rows: np.ndarray | None = None,
+    loop: Loop | None = None,
+) -> Any:
+    """Fit on `rows`, or on all, passing the groups and the loop to a model that can use them."""
+    if rows is not None:
+        X, y, groups = take_rows(X, rows), y[rows], None if groups is None else groups[rows]
+    extra = {"groups": groups} if has_fit_parameter(model, "groups") else {}
+    if loop is not None and hasattr(model, "fit_in"):
+        return model.fit_in(loop, X, y, **extra)
+    return model.fit(X, y, **extra)

@@ -1,0 +1,180 @@
+"""One experiment: cross-validate a model, refit it, and leave a record. It needs no Hydra entry."""
+
+import hashlib
+import json
+import time
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from omegaconf import OmegaConf
+from sklearn.base import clone
+
+from fuzzytorch.backend.ranks import Ranks
+from fuzzytorch.estimators.evaluation import fit_rows
+from fuzzytorch.experiments import config
+from fuzzytorch.experiments.data import Rows, load_rows, split_rows
+from fuzzytorch.experiments.models import Contender, contenders
+from fuzzytorch.persistence.files import save
+from fuzzytorch.tables.writer import atomically
+from fuzzytorch.training.metrics import classification_scores
+
+PACKAGES = ("fuzzytorch", "torch", "numba", "numpy", "scikit-learn", "lightning", "hydra-core")
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:10]
+
+
+def _fingerprint(values: Any) -> str:
+    frame = pd.DataFrame(values)
+    return _digest(
+        list(frame),
+        hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy()).hexdigest(),
+    )
+
+
+def _write(path: Path, content: str | bytes) -> None:
+    with atomically(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+class Run:
+    """Its folder is named after all that decides the result, so starting again finds its own work."""
+
+    def __init__(self, experiment: config.Experiment, root: Path) -> None:
+        self.experiment, self.ranks = experiment, Ranks.from_environment()
+        if experiment.trainer.distributed != (self.ranks.size > 1):
+            raise ValueError(
+                "trainer=ddp goes with torchrun and two or more processes: use both or neither"
+            )
+        self.contenders = contenders(
+            experiment.model, experiment.seed, self.ranks.device(experiment.trainer.device)
+        )
+        self.rows: Rows = load_rows(experiment.data, self.say)
+        self.folds = split_rows(self.rows, experiment.evaluation)
+        self.task = _digest(
+            *map(
+                _fingerprint, (self.rows.X, self.rows.y, np.concatenate([t for _, t in self.folds]))
+            ),
+            len(self.folds),
+        )
+        key = _digest(
+            self.task,
+            asdict(experiment.model),
+            experiment.seed,
+            experiment.evaluation.refit,
+            version("fuzzytorch"),
+        )
+        self.title = f"{experiment.data.name}-{experiment.model.name}"
+        self.folder = root / "".join(
+            c if c.isalnum() or c in "-_." else "_" for c in f"{self.title}-{key}"
+        )
+
+    @property
+    def finished(self) -> bool:
+        return (self.folder / "result.json").exists()
+
+    def say(self, message: str) -> None:
+        if self.ranks.rank == 0:
+            print(message, flush=True)
+
+    def execute(self) -> dict[str, Any]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        kept = [self._kept_fold(index) for index in range(len(self.folds))]
+        self._record("config.yaml", OmegaConf.to_yaml(OmegaConf.structured(self.experiment)))
+        X, y, _ = self.rows
+        self.say(
+            f"{self.title}: {len(y):,} rows, {X.shape[1]} columns, {len(set(y))} classes, {len(self.folds)} folds"
+        )
+        folds = [fold or self._test_fold(index) for index, fold in enumerate(kept)]
+        own = self.contenders[-1]
+        if self.experiment.evaluation.refit and self.experiment.model.kind != "baseline":
+            model = self._fit(own, None, "all rows")
+            if self.ranks.rank == 0:
+                save(model, self.folder / "model.safetensors")
+        return self._conclude(folds)
+
+    def _record(self, name: str, content: str | bytes) -> None:
+        if self.ranks.rank == 0:
+            _write(self.folder / name, content)
+
+    def _kept_fold(self, index: int) -> dict[str, Any] | None:
+        path = self.folder / f"fold-{index + 1}.json"
+        return json.loads(path.read_text()) if path.exists() else None
+
+    def _fit(self, contender: Contender, rows: np.ndarray | None, stage: str) -> Any:
+        folder = self.folder / "training" / f"{stage} {contender.label}".replace(" ", "-")
+
+        def loop(*arguments: Any) -> None:
+            from fuzzytorch.experiments.lightning_loop import train  # slow to import
+
+            train(*arguments, experiment=self.experiment, folder=folder, title=stage)
+
+        return fit_rows(clone(contender.estimator), *self.rows, rows, loop)
+
+    def _test_fold(self, index: int) -> dict[str, Any]:
+        (train, test), (X, y, _) = self.folds[index], self.rows
+        scores = {}
+        for contender in self.contenders:
+            started = time.perf_counter()
+            model = self._fit(contender, train, f"fold {index + 1}")
+            fitted = time.perf_counter()
+            predictions = model.predict(X.iloc[test])
+            times = {
+                "fit_seconds": fitted - started,
+                "predict_seconds": time.perf_counter() - fitted,
+            }
+            scores[contender.label] = classification_scores(y[test], predictions) | times
+        fold = {"scores": scores, "predictions": predictions.tolist()}
+        self._record(f"fold-{index + 1}.json", json.dumps(fold))
+        shown = ", ".join(f"{label} {found['accuracy']:.1%}" for label, found in scores.items())
+        self.say(f"  fold {index + 1}: {shown}")
+        return fold
+
+    def _conclude(self, folds: list[dict[str, Any]]) -> dict[str, Any]:
+        tests = [test for _, test in self.folds]
+        rows, numbers = (
+            np.concatenate(tests),
+            np.repeat(np.arange(len(tests)) + 1, list(map(len, tests))),
+        )
+        predicted = [label for fold in folds for label in fold["predictions"]]
+        table = pd.DataFrame(
+            {
+                "row": self.rows.X.index[rows],
+                "fold": numbers,
+                "label": self.rows.y[rows],
+                "prediction": predicted,
+            }
+        )
+        if self.rows.groups is not None:
+            table["subject"] = self.rows.groups[rows]
+        self._record("predictions.parquet", table.sort_values("row").to_parquet(index=False))
+        metrics = pd.DataFrame(
+            {"fold": index + 1, "model": label, "test_rows": len(tests[index])} | scores
+            for index, fold in enumerate(folds)
+            for label, scores in fold["scores"].items()
+        )
+        self._record("metrics.csv", metrics.to_csv(index=False))
+        accuracy = metrics.groupby("model", sort=False)["accuracy"].mean().to_dict()
+        experiment = self.experiment
+        result = {
+            "data": experiment.data.name,
+            "task": self.task,
+            "model": asdict(experiment.model),
+            "seed": experiment.seed,
+            "accuracy": accuracy,
+            "folds": [fold["scores"][self.contenders[-1].label] for fold in folds],
+            "versions": {name: version(name) for name in PACKAGES},
+        }
+        self._record("result.json", json.dumps(result, indent=1))  # last: it marks the run finished
+        if self.ranks.rank == 0:
+            for path in [*self.folder.glob("fold-*.json"), *self.folder.glob("training/*/*.ckpt")]:
+                path.unlink()
+        for label, value in accuracy.items():
+            self.say(f"Held-out accuracy, {label}: {value:.1%}")
+        self.say(f"Results are in {self.folder}")
+        return result

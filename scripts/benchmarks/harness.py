@@ -1,0 +1,105 @@
+"""Timing and reporting that every benchmark shares."""
+
+import argparse
+import math
+import os
+import platform
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+HEADER = (
+    "| Work | fuzzytorch | Fastest peer | Peer's time | Ratio | Target |\n|---|--:|---|--:|--:|--:|"
+)
+
+
+def best_time(call, budget=1.0, least=3):
+    """The least time of repeated calls, after one that is not counted unless it is long."""
+    times, started = [], time.perf_counter()
+    while len(times) <= least or time.perf_counter() - started < budget:
+        before = time.perf_counter()
+        call()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - before)
+        if len(times) == 2 and times[-1] > budget:
+            break
+    return min(times)
+
+
+def timed(call):
+    before = time.perf_counter()
+    result = call()
+    return result, time.perf_counter() - before
+
+
+def seconds(value):
+    unit, factor = ("s", 1) if value >= 1 else ("ms", 1e3) if value >= 1e-3 else ("µs", 1e6)
+    return f"{value * factor:.3g} {unit}" if value < 1000 else f"{value:.0f} s"
+
+
+def report(work, ours, peers, target=1.0):
+    """Print one row, against the fastest of `peers` (name: seconds), and return the ratio."""
+    name = min(peers, key=peers.get)
+    ratio = peers[name] / ours
+    verdict = "" if target is None else f"{target:g}x" + ("" if ratio >= target else " **missed**")
+    cells = work, seconds(ours), name, seconds(peers[name]), f"{ratio:.1f}x", verdict
+    print("| " + " | ".join(cells) + " |", flush=True)
+    return ratio
+
+
+def geometric_mean(ratios):
+    return math.exp(sum(map(math.log, ratios)) / len(ratios))
+
+
+def in_new_process(code, **environment):
+    """The number that `code` prints last."""
+    command, env = [sys.executable, "-c", code], os.environ | environment
+    done = subprocess.run(
+        command, env=env, cwd=Path(__file__).parent, stdout=subprocess.PIPE, check=True
+    )
+    return float(done.stdout.split()[-1])
+
+
+def _memory(field):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
+
+
+def peak_memory():
+    return _memory("VmHWM")
+
+
+def extra_memory(call):
+    """How far resident memory rises during `call`, in bytes (Linux only)."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _memory("VmRSS")
+    call()
+    return peak_memory() - before
+
+
+def hardware(device):
+    if device == "cuda":
+        return f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
+    from llvmlite.binding import get_host_cpu_name
+
+    name = os.environ.get("NUMBA_CPU_NAME") or get_host_cpu_name()
+    return f"{platform.machine()} ({name}), {torch.get_num_threads()} threads, torch {torch.__version__}"
+
+
+def main(description, *sections):
+    """Run the sections named on the command line, or all; each takes the device."""
+    known = {section.__name__: section for section in sections}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(known))
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    arguments = parser.parse_args()
+    torch.set_num_threads(arguments.threads)
+    print(hardware(arguments.device))
+    for name in arguments.sections or known:
+        print(f"\n### {known[name].__doc__}\n")
+        known[name](arguments.device)

@@ -1,0 +1,17 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def test_every_kernel_compiles_for_sm_90_without_spills():
+    pytest.importorskip("triton")
+    script = Path(__file__).parents[1] / "compile_for_sm90.py"
+    environment = os.environ | {"TRITON_INTERPRET": "0"}
+    lines = subprocess.check_output(
+        [sys.executable, script], env=environment, text=True
+    ).splitlines()
+    assert {"forward_kernel", "backward_kernel"} <= {line.split()[0] for line in lines}
+    assert [line for line in lines if "STACK:0 " not in line] == []

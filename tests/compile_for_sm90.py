@@ -1,0 +1,57 @@
+"""Compiles every kernel that the launchers ask for, without a GPU, and prints what each uses."""
+
+import re
+import subprocess
+import tempfile
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.runtime.jit import JITFunction, mangle_type
+
+from fuzzytorch.backend import choice
+
+compiled = set()
+
+
+def compile_instead(kernel, *arguments, grid, warmup, num_warps=4, **named):
+    values = dict(zip(kernel.arg_names, arguments)) | named
+    constants = {p.name: values[p.name] for p in kernel.params if p.is_constexpr}
+    signature = {
+        n: "constexpr" if n in constants else mangle_type(values[n]) for n in kernel.arg_names
+    }
+    key = kernel.__name__, str(signature), str(constants)
+    if key in compiled:
+        return
+    compiled.add(key)
+    source, target = ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32)
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(triton.compile(source, target, {"num_warps": num_warps}).asm["cubin"])
+        file.flush()
+        usage = subprocess.check_output(
+            [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True
+        )
+    shown = [getattr(value, "__name__", value) for value in constants.values()]
+    print(kernel.__name__, re.search(r"REG:\d+ STACK:\d+", usage)[0], *shown, flush=True)
+
+
+def fuzzy_work():
+    from fuzzytorch.fuzzy import SHAPES, Categories, Fuzzifier, FuzzyProjection
+
+    x = torch.zeros(8, len(SHAPES) + 1, requires_grad=True)
+    every_shape = Fuzzifier(
+        x.shape[1], {0: Categories(("a", "b"))}, ["s", *SHAPES], backend="triton"
+    )
+    FuzzyProjection(every_shape, 8)(x).sum().backward()
+    for dtype, classes in [(torch.float32, 100), (torch.float64, 8)]:
+        layer = Fuzzifier(x.shape[1], backend="triton").to(dtype)
+        FuzzyProjection(layer, classes)(x.double()).sum().backward()
+    Fuzzifier(x.shape[1], backend="triton")(x).sum().backward()
+
+
+if __name__ == "__main__":
+    JITFunction.run = compile_instead
+    choice.interpreting_triton = lambda: True  # accept CPU tensors
+    for work in (fuzzy_work,):
+        work()

@@ -1,0 +1,189 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_wine
+from sklearn.model_selection import GroupKFold
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fuzzytorch import FuzzyProjectionClassifier as Classifier
+from fuzzytorch import fuzzy
+
+X, y = load_wine(return_X_y=True)
+HELD_OUT = {
+    "check_sample_weight_equivalence_on_dense_data": "repeated rows change the held-out split"
+}
+
+
+@parametrize_with_checks(
+    [Classifier(learn=False), Classifier()],
+    expected_failed_checks=lambda model: HELD_OUT if model.learn else {},
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_closed_form_is_projection_on_class_means():
+    model = Classifier(learn=False).fit(X, y)
+    vectors = model.transform(X).astype(float)
+    means = np.stack([vectors[y == label].mean(0) for label in range(3)])
+    assert_allclose(model.centroids_[:, 0], means, atol=1e-7)
+    assert_allclose(model.project(X), vectors @ means.T / np.linalg.norm(means, axis=1), rtol=1e-5)
+
+
+def test_batches_are_one_fit_and_a_weight_of_two_is_the_row_twice():
+    sets = [
+        [fuzzy.gaussian(c, column.std()) for c in np.quantile(column, [0.2, 0.8])] for column in X.T
+    ]
+    twice = np.r_[np.arange(len(y)), 0:40]
+    whole = Classifier(sets, learn=False).fit(X[twice], y[twice])
+    batches = (
+        Classifier(sets, learn=False)
+        .partial_fit(X[:40], y[:40], classes=[0, 1, 2])
+        .partial_fit(X, y)
+    )
+    weighted = Classifier(sets, learn=False).fit(X, y, np.bincount(twice))
+    for other in (batches, weighted):
+        assert_allclose(other.centroids_, whole.centroids_, rtol=1e-6)
+
+
+def test_learning_finds_what_one_prototype_cannot():
+    random = np.random.default_rng(0)
+    points = random.normal(size=(1600, 2))
+    labels = points.prod(1) > 0
+    model = Classifier(random_state=0).fit(points[:600], labels[:600])
+    assert model.centroids_.shape[1] > 1 and model.module_.fuzzifier.shifts.any()
+    assert model.score(points[600:], labels[600:]) > 0.95
+
+
+@pytest.mark.parametrize("learn", [False, True])
+def test_probabilities_are_calibrated_and_agree_with_predict(learn):
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=4500)
+    points = random.normal(size=(4500, 20)) + np.eye(3, 20)[labels] * 1.5
+    model = Classifier(learn=learn, random_state=0).fit(points[:500], labels[:500])
+    chances = model.predict_proba(points[500:])
+    assert_array_equal(chances.argmax(1), model.predict(points[500:]))
+    assert chances.max(1).mean() == pytest.approx(model.score(points[500:], labels[500:]), abs=0.05)
+
+
+@pytest.mark.parametrize("learn", [False, True])
+def test_units_and_reruns_change_no_prediction(learn):
+    first, again, other = (
+        Classifier(learn=learn, random_state=1).fit(data[::2], y[::2]).predict_proba(data)
+        for data in (X, X, X * 1e6 + 1e9)
+    )
+    assert_array_equal(first, again)
+    assert_allclose(first, other, atol=1e-3)
+
+
+def test_groups_are_held_out_whole():
+    random = np.random.default_rng(0)
+    person = np.arange(400) // 10
+    points, labels = random.normal(size=(40, 8))[person], random.integers(2, size=40)[person]
+    assert Classifier(random_state=0).fit(points, labels).held_out_accuracy_ > 0.95
+    assert Classifier(random_state=0).fit(points, labels, groups=person).held_out_accuracy_ < 0.75
+
+
+def test_class_weights_move_the_boundary():
+    random = np.random.default_rng(0)
+    rare = random.random(1000) < 0.08
+    points = random.normal(size=(1000, 1)) + rare[:, None]
+    plain, balanced = (
+        Classifier(class_weight=w, random_state=0).fit(points, rare) for w in (None, "balanced")
+    )
+    assert plain.predict(points)[rare].mean() < 0.3 < 0.55 < balanced.predict(points)[rare].mean()
+
+
+@pytest.mark.parametrize("labels", [[-1, 1], ["a", "A"], ["-1", "+1"], [False, True]])
+def test_labels_come_back_unchanged(labels):
+    assert Classifier().fit([[0.0], [1.0]], labels).predict([[0.0], [1.0]]).tolist() == labels
+
+
+def test_a_class_with_one_example_or_no_weight_keeps_its_column():
+    labels = np.r_[y[:-1], 3]
+    model = Classifier(random_state=0).fit(X, labels, sample_weight=labels != 1)
+    assert model.predict_proba(X).shape == (len(X), 4)
+    assert 1 not in model.predict(X) and (model.predict(X[y == 0]) == 0).all()
+
+
+def test_columns_match_by_name_and_unseen_categories_are_missing(people):
+    features = people[["pulse", "steps", "place"]]
+    model = Classifier({"pulse": 3}, random_state=0).fit(features, people.label)
+    assert_array_equal(model.predict_proba(people.iloc[:, ::-1]), model.predict_proba(features))
+    assert_array_equal(
+        model.project(features.assign(place="moon")), model.project(features.assign(place=None))
+    )
+    assert_array_equal(
+        model.project(features.assign(place=features.place.str.upper())), model.project(features)
+    )
+    assert model.get_feature_names_out()[[2, -1]].tolist() == ["pulse is high", "place is work"]
+    with pytest.raises(ValueError, match="no column named 'pulse'"):
+        model.predict(features.rename(columns={"pulse": "heart"}))
+    with pytest.raises(ValueError, match=r"'steps' has infinite values.* row 3"):
+        model.predict(features.assign(steps=features.steps.mask(features.index == 3, np.inf)))
+
+
+def test_any_kind_of_array_is_right():
+    whole = (X * 4).clip(max=2000).round()
+    model = Classifier(learn=False).fit(whole, y)
+    frozen = whole.copy()
+    frozen.flags.writeable = False
+    for other in (
+        frozen,
+        whole.astype(int),
+        whole.astype("f2"),
+        whole.astype(">f8"),
+        whole[::-1].copy()[::-1],
+        whole.tolist(),
+        torch.tensor(whole).half(),
+    ):
+        assert_allclose(model.project(other), model.project(whole), rtol=1e-5)
+    assert isinstance(model.predict(torch.tensor(whole)), torch.Tensor)
+    assert model.predict_proba(whole[:0]).shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "data", "message"),
+    [
+        ({}, (X, y * 0), "only one class"),
+        ({}, (X[:0], y[:0]), "no rows"),
+        ({}, (X, y[1:]), "each of the 178 rows"),
+        ({}, (X, y, -np.ones(len(y))), "not negative"),
+        ({"device": "cuda:99"}, (X, y), "CUDA devices"),
+        ({"sets": {"colour": 3}}, (X, y), "colour"),
+        ({"prototypes": 0}, (X, y), "prototypes"),
+    ],
+)
+def test_bad_input_is_named(options, data, message):
+    with pytest.raises(ValueError, match=message):
+        Classifier(**options).fit(*data)
+
+
+def test_fit_works_where_gradients_are_off_and_leaves_torch_s_seed_alone():
+    state = torch.get_rng_state()
+    with torch.inference_mode(), torch.autocast("cpu"):
+        assert Classifier(random_state=0).fit(X, y).score(X, y) > 0.95
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_fit_imports_no_framework_and_writes_nothing(tmp_path):
+    code = (
+        "import sys, fuzzytorch as ft; assert 'torch' not in sys.modules;"
+        "ft.FuzzyProjectionClassifier().fit([[0.], [1.], [2.], [3.]], [0, 0, 1, 1]);"
+        "assert not {'lightning', 'hydra'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_isear_with_people_held_out(real_data):
+    frame = pd.read_csv(real_data / "emotion/isear.csv").drop(columns="country")
+    labels, person = frame.pop("label"), frame.pop("person")
+    train, test = next(GroupKFold(5).split(frame, labels, person))
+    model = Classifier(random_state=0).fit(frame.iloc[train], labels[train], groups=person[train])
+    assert model.score(frame.iloc[test], labels[test]) > 0.55

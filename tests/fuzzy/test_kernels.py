@@ -1,0 +1,132 @@
+"""The fused kernels against the plain torch path."""
+
+import pytest
+import torch
+from torch.func import functional_call
+from torch.testing import assert_close
+
+from fuzzytorch.fuzzy import SHAPES, Categories, Fuzzifier, FuzzyProjection
+
+
+def mixed(
+    rows, columns, classes=3, prototypes=2, dtype=torch.float32, device="cpu", backend="auto"
+):
+    x = torch.randn(rows, columns, dtype=dtype)
+    x[::5, 0], x[:, 1], x[:, -1] = (
+        torch.nan,
+        torch.randint(-1, 4, (rows,)),
+        torch.randint(42, (rows,)),
+    )
+    sets = {0: 2, 1: Categories(tuple("abc")), columns - 1: Categories(tuple(map(str, range(40))))}
+    layer = Fuzzifier(
+        columns, sets, (list(SHAPES) * columns)[:columns], span=(-1, 1), backend=backend
+    )
+    model = FuzzyProjection(layer, classes, prototypes).to(device, dtype)
+    for parameter in model.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    return model, x.to(device)
+
+
+def results(module, x):
+    x = x.detach().requires_grad_()
+    out = module(x)
+    with torch.no_grad():
+        assert_close(module(x), out)
+    return out, *torch.autograd.grad(out.sin().sum(), [x, *module.parameters()])
+
+
+def assert_as_plain(model, x, backend):
+    for module in (model, model.fuzzifier):
+        model.fuzzifier.backend = backend
+        found = results(module, x)
+        model.fuzzifier.backend = "torch"
+        for ours, plain in zip(found, results(module, x)):
+            scale = 1 + plain.abs().max().item() if plain.numel() else 0
+            assert_close(ours, plain, rtol=0, atol=300 * torch.finfo(found[0].dtype).eps * scale)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("size", [(0, 3), (1, 12), (65, 17, 5, 1), (17, 4, 35)])
+def test_values_and_gradients(backend, device, size, dtype):
+    assert_as_plain(*mixed(*size, dtype=dtype, device=device), backend)
+
+
+@pytest.mark.parametrize("rows", [15, 16, 63, 64, 255, 257, 3000])
+@pytest.mark.parametrize("columns", [3, 16, 33])
+def test_both_sides_of_every_block_size(threads, rows, columns):
+    threads(2)
+    assert_as_plain(*mixed(rows, columns), "numba")
+
+
+def test_long_work_on_the_pool(threads):
+    threads(2)
+    model, x = mixed(40_000, 12, 200, 1, torch.float64)
+    found = results(model, x)
+    threads(1)
+    assert_close(found, results(model, x))
+
+
+@torch.no_grad()
+def test_any_layout_or_type_of_input(backend, device):
+    model, x = mixed(70, 4, device=device, backend=backend)
+    x = (4 * x).nan_to_num().round()
+    layouts = [x.T.contiguous().T, x.repeat(1, 2)[:, :4], x.repeat_interleave(2, 1)[:, ::2]]
+    for other in (*layouts, x.long(), x.half(), x.bfloat16(), x.double()):
+        assert_close(model(other), model(x))
+    assert_close(model(x[:1].expand(70, 4)), model(x)[:1].expand(70, 3))
+
+
+@torch.no_grad()
+def test_a_row_alone_and_in_a_batch():
+    model, x = mixed(100, 12)
+    assert torch.equal(torch.cat([model(row[None]) for row in x]), model(x))
+
+
+def test_gradcheck_for_inputs_and_parameters():
+    model = FuzzyProjection(Fuzzifier(9, 2, list(SHAPES)), 2, 2).double()
+    names = [name for name, _ in model.named_parameters()]
+    values = [(p + 0.1 * torch.randn_like(p)).detach().requires_grad_() for p in model.parameters()]
+    inputs = (2 * torch.randn(3, 9, dtype=torch.float64)).requires_grad_(), *values
+
+    def call(x, *parameters):
+        return functional_call(model, dict(zip(names, parameters)), x)
+
+    assert torch.autograd.gradcheck(call, inputs)
+    assert torch.autograd.gradgradcheck(call, inputs, fast_mode=True)
+
+
+def test_function_transforms_see_real_derivatives():
+    model, x = FuzzyProjection(Fuzzifier(3), 2).double(), torch.randn(4, 3, dtype=torch.float64)
+    _, tangent = torch.func.jvp(model, (x,), (torch.ones_like(x),))
+    assert_close(tangent, (model(x + 1e-6) - model(x - 1e-6)) / 2e-6)
+    assert_close(torch.vmap(model)(x), model(x))
+
+
+def test_compiles_as_one_graph():
+    model, x = mixed(30, 4)
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    assert_close(results(compiled, x), results(model, x))
+
+
+def test_trains_behind_an_encoder_under_autocast():
+    model = torch.nn.Sequential(torch.nn.Linear(2, 6), FuzzyProjection(Fuzzifier(6), 2, 2))
+    x = torch.randn(300, 2)
+    y = (x.prod(1) > 0).long()
+    optimiser = torch.optim.Adam(model.parameters(), 0.03)
+    for _ in range(150):
+        with torch.autocast("cpu"):
+            loss = torch.nn.functional.cross_entropy(model(x), y)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    assert (model(x).argmax(1) == y).float().mean() > 0.95
+
+
+def test_training_keeps_no_fuzzy_vectors():
+    model, x = FuzzyProjection(Fuzzifier(8), 2), torch.randn(5000, 8)
+    sizes = []
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda t: sizes.append(t.numel()) or t, lambda t: t
+    ):
+        model(x)
+    assert max(sizes) == x.numel()

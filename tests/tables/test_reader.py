@@ -1,0 +1,137 @@
+import contextlib
+import gzip
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+from fuzzytorch.tables import sources
+from fuzzytorch.tables.dataset import read_dataset
+from fuzzytorch.tables.reader import Table
+
+
+def read(tmp_path, content, name="t.csv", **options):
+    path = tmp_path / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return Table(path, **options).read()
+
+
+def csv(frame, **options):
+    return frame.to_csv(**{"index": False} | options)
+
+
+SAVED_AS = {
+    "semicolons and decimal commas": lambda f: csv(f, sep=";", decimal=","),
+    "tabs": lambda f: csv(f, sep="\t"),
+    "quoted decimal commas": lambda f: csv(f, decimal=","),
+    "thousands": lambda f: csv(f, float_format="{:,.2f}".format),
+    "European thousands": lambda f: (
+        csv(f, sep=";", float_format="{:_.2f}".format).replace(".", ",").replace("_", ".")
+    ),
+    "sep line": lambda f: "sep=;\r\n" + csv(f, sep=";"),
+    "mark": lambda f: csv(f).encode("utf-8-sig"),
+    "UTF-16": lambda f: csv(f, sep="\t", lineterminator="\r\n").encode("utf-16"),
+    "Windows-1252": lambda f: csv(f).encode("cp1252"),
+    "CR": lambda f: csv(f, lineterminator="\r"),
+    "titles": lambda f: "Moods, 2026\n\nby person,,,,\n" + csv(f),
+    "empty rows": lambda f: csv(f).replace("\np3,", "\n\n,,,,\n \np3,") + "\n\n",
+    "empty columns": lambda f: "".join(
+        f",{line.replace(',', ',,', 1)},\n" for line in csv(f).splitlines()
+    ),
+    "trailing separator below the header": lambda f: (
+        csv(f).replace("\n", ",\n").replace(",\n", "\n", 1)
+    ),
+    "saved index": lambda f: f.to_csv(),
+    "saved index, twice": lambda f: f.reset_index(names="Unnamed: 0").to_csv(),
+    "spaces": lambda f: csv(f).replace(",", " , "),
+    "NA": lambda f: csv(f, na_rep="NA"),
+    "?": lambda f: csv(f, na_rep="?"),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_files_as_people_save_them(tmp_path, people, way):
+    assert_frame_equal(read(tmp_path, SAVED_AS[way](people)).reset_index(drop=True), people)
+
+
+def test_other_formats(tmp_path, people):
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(csv(people).encode()))
+    people.to_excel(tmp_path / "t.xlsx", startrow=2)
+    (tmp_path / "parts").mkdir()
+    for part in range(2):
+        people.iloc[list(range(60 * part, 60 * part + 60))].to_parquet(
+            tmp_path / f"parts/{part}.parquet"
+        )
+    for name in ("t.csv.gz", "t.xlsx", "parts"):
+        assert_frame_equal(Table(tmp_path / name).read().reset_index(drop=True), people)
+
+
+def test_strings_stay_strings(tmp_path):
+    (tmp_path / "t.csv").write_text("code,n\n0012,1\nnull,2\nNA,3\n Ab ,4\n")
+    assert Table(tmp_path / "t.csv").read({"code": "verbatim"}).code.tolist() == [
+        "0012",
+        "null",
+        "NA",
+        " Ab ",
+    ]
+
+
+def test_an_ambiguous_mark_is_settled_by_an_option(tmp_path):
+    content = "a;b\n1.234;x\n5.678;y\n"
+    with pytest.raises(ValueError, match="--decimal"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, decimal=",").a.tolist() == [1234, 5678]
+
+
+def test_stray_words_are_an_error_but_5more_is_a_category(tmp_path):
+    assert read(tmp_path, "doors\n" + "2\n3\n4\n5more\n" * 9).doors.nunique() == 4
+    with pytest.raises(ValueError, match="'age' holds numbers, but has 'forty' in row 32"):
+        read(tmp_path, "age\n" + "1\n2\n3\n" * 10 + "forty\n")
+
+
+def test_a_bad_value_in_a_later_chunk_has_its_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "CSV_BLOCK_BYTES", 256)
+    (tmp_path / "t.csv").write_text("a,b\n\n" + "1,2\n" * 500 + "1,oops\n")
+    with pytest.raises(ValueError, match=r"t\.csv: column 'b'.*'oops' in row 503"):
+        list(Table(tmp_path / "t.csv").chunks({"b": "number"}))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,b", "no rows"),
+        ("a,a\n1,2\n", "more than one column is named 'a'"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "row 4 has 3 cells"),
+        ("a,b,c,\n1,2,3,4\n", "column 4 has a value in row 2 but no name"),
+        ("a,b\n" + "".join(f"${i}.50,x\n" for i in range(20)), "remove the units"),
+    ],
+)
+def test_broken_files_name_the_cause(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, content)
+
+
+@given(st.text('a1,;\t"\n\r .-é\ufeff', max_size=40) | st.binary(max_size=30))
+def test_any_content_gives_a_table_or_a_clear_error(tmp_path, content):
+    with contextlib.suppress(ValueError):
+        assert isinstance(read(tmp_path, content), pd.DataFrame)
+
+
+def test_identifiers_unlabelled_rows_and_case_are_reported(tmp_path, people):
+    people = people.assign(row=range(120), code=[f"c{i}" for i in range(120)])
+    people.loc[0, "label"], people.loc[1, "label"] = None, "Calm"
+    people.to_csv(tmp_path / "t.csv", index=False)
+    said = []
+    features, keys = read_dataset(Table(tmp_path / "t.csv"), ["label", "person"], say=said.append)
+    assert list(features) == ["pulse", "steps", "place"] and keys.label.nunique() == 4
+    for words in (
+        "1 rows with no label",
+        "'row' as an identifier",
+        "'code' as an identifier",
+        "only in case",
+    ):
+        assert words in " ".join(said)
