@@ -50,8 +50,21 @@ def fuzzy_work():
     Fuzzifier(x.shape[1], backend="triton")(x).sum().backward()
 
 
+def edit_work():
+    from fuzzytorch.edit import Attributed, Costs, cdist
+
+    for symbols in (4, 26, 3000):
+        strings = [[i % symbols for i in range(n)] for n in (20, 100, 150, 3000)]
+        cdist(strings, strings, backend="triton")
+    for costs in (Costs(0.5), Costs(transpose=1)):
+        cdist(["ab"], ["ba"], costs=costs, backend="triton")
+    cdist(strings, strings, costs=Costs(0.5), backend="triton")
+    segments = [Attributed("a", [[1, 2]], (None, 360))]
+    cdist(segments, segments, backend="triton")
+
+
 if __name__ == "__main__":
     JITFunction.run = compile_instead
     choice.interpreting_triton = lambda: True  # accept CPU tensors
-    for work in (fuzzy_work,):
+    for work in (edit_work, fuzzy_work):
         work()

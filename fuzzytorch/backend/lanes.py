@@ -171,9 +171,9 @@ def _unwrap(context: Any, builder: ir.IRBuilder, result: Any) -> tuple[Any, ir.V
         scalar = result.lanes is None
         kind = numba.from_dtype(result.dtype) if scalar else Lanes(result.dtype, result.lanes or 1)
         return kind, result.value
-    kinds, values = zip(*(_unwrap(context, builder, item) for item in result))
-    kind = types.BaseTuple.from_types(kinds)
-    return kind, context.make_tuple(builder, kind, values)
+    items = [_unwrap(context, builder, item) for item in result]
+    kind = types.BaseTuple.from_types([kind for kind, _ in items])
+    return kind, context.make_tuple(builder, kind, [value for _, value in items])
 
 
 def lanewise(function: Callable[..., Any]) -> Any:

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from fuzzytorch import __version__
-from fuzzytorch.cli import fit, predict, run
+from fuzzytorch.cli import fit, predict, run, search
 
-COMMANDS = (run, fit, predict)
+COMMANDS = (run, fit, predict, search)
 
 
 def build_parser() -> argparse.ArgumentParser:

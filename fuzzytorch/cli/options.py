@@ -37,6 +37,10 @@ def add_columns(parser: argparse.ArgumentParser, flag: str, purpose: str) -> Non
     )
 
 
+def add_table_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, metavar="FILE", help=".csv or .parquet; default: standard output")
+
+
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
 

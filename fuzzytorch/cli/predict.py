@@ -9,9 +9,7 @@ from fuzzytorch.cli import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a file from `fuzzytorch fit`")
     parser.add_argument("data", type=Path, metavar="DATA", help="columns are matched by name")
-    parser.add_argument(
-        "--out", type=Path, metavar="FILE", help=".csv or .parquet; default: standard output"
-    )
+    options.add_table_output(parser)
     parser.add_argument("--proba", action="store_true", help="add each class's probability")
     options.add_columns(parser, "--keep", "copy this input column to the output")
     options.add_device(parser)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from fuzzytorch.edit import Costs
 from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
 from fuzzytorch.training.closed_form import ClassTotals
@@ -88,7 +89,12 @@ def unpack_fuzzy(facts: Facts, tensors: Tensors) -> FuzzyProjectionClassifier:
     return model
 
 
+def unpack_costs(facts: Facts, tensors: Tensors) -> Costs:
+    return Costs.from_arguments(**{name: fact for name, fact in facts.items() if name != "kind"})
+
+
 CODECS = {
+    "costs": Codec(Costs, lambda costs: (costs.arguments(), {}), unpack_costs),
     "fuzzy": Codec(FuzzyProjectionClassifier, pack_fuzzy, unpack_fuzzy),
     "fuzzy_module": Codec(FuzzyProjection, pack_projection, unpack_projection),
     "fuzzifier": Codec(Fuzzifier, pack_fuzzifier, unpack_fuzzifier),

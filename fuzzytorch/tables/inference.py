@@ -60,5 +60,8 @@ def identifier_kind(column: pd.Series) -> str | None:
         return None
     if np.ptp(numbers) == len(numbers) - 1:
         return "it counts the rows"
-    named_as_one = re.search(r"(^|[\W_])(id|index|row|key)$", str(column.name), re.IGNORECASE)
-    return "every row has its own number" if named_as_one else None
+    return "every row has its own number" if named_as_identifier(column.name) else None
+
+
+def named_as_identifier(name: Any) -> bool:
+    return bool(re.search(r"(^|[\W_])(id|index|row|key)$", str(name), re.IGNORECASE))

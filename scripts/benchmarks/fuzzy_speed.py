@@ -64,7 +64,7 @@ def inference(device):
     ):
         model, x = problem(rows, columns, device=device)
         peer, expected, work = ByHand(model), model(x), f"{rows:,} x {columns}"
-        ours = best_time(lambda: model(x))  # noqa: B023
+        ours = best_time(lambda: model(x))
         compiled = at_best_chunk(torch.compile(peer, dynamic=False), x, expected, cells)
         report(
             f"{work} ({rows / ours / 1e6:,.1f}M rows/s)",
@@ -73,12 +73,12 @@ def inference(device):
             3 if device == "cpu" else 2,
         )
         if rows <= 1_000_000:
-            report(work, ours, {"eager, whole": best_time(lambda: peer(x))}, 10)  # noqa: B023
+            report(work, ours, {"eager, whole": best_time(lambda: peer(x))}, 10)
         report(work, ours, {"eager, best chunk": at_best_chunk(peer, x, expected, cells)}, None)
     for columns in (3, 32, 768):
         model, x = problem(1, columns, device=device)
         peer = ByHand(model)
-        report(f"1 x {columns}", best_time(lambda: model(x)), {"eager": best_time(lambda: peer(x))})  # noqa: B023
+        report(f"1 x {columns}", best_time(lambda: model(x)), {"eager": best_time(lambda: peer(x))})
 
 
 @torch.no_grad()
@@ -107,7 +107,7 @@ def other_shapes(device):
                 torch.compile(peer, dynamic=False), x, expected, cells
             ),
         }
-        report(work, best_time(lambda: model(x)), peers)  # noqa: B023
+        report(work, best_time(lambda: model(x)), peers)
 
 
 def training_step(device):
@@ -168,8 +168,8 @@ def estimator(device):
         ("1 x 32", X[:1]),
     ]:
         assert (model.predict(data) == by_hand(data)).mean() > 0.9999
-        peer = best_time(lambda: by_hand(data))  # noqa: B023
-        report(work, best_time(lambda: model.predict(data)), {"torch.compile": peer})  # noqa: B023
+        peer = best_time(lambda: by_hand(data))
+        report(work, best_time(lambda: model.predict(data)), {"torch.compile": peer})
 
 
 MEMORY = """

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 
 HEADER = (
@@ -49,6 +50,24 @@ def report(work, ours, peers, target=1.0):
     cells = work, seconds(ours), name, seconds(peers[name]), f"{ratio:.1f}x", verdict
     print("| " + " | ".join(cells) + " |", flush=True)
     return ratio
+
+
+def race(work, ours, peers, target=1.0, cells=None, tolerance=0.0):
+    """Check that every peer gives our result, then time them all. A hopeless peer runs once."""
+    expected, times = np.asarray(ours()), {}
+    own = best_time(ours, 0.5)
+    for name, peer in peers.items():
+        result, times[name] = timed(peer)
+        np.testing.assert_allclose(result, expected, tolerance, tolerance, err_msg=f"{work}: {name}")
+        if times[name] < 3 * min(times.values()):
+            times[name] = min(times[name], best_time(peer, 0.5, 2))
+    return report(work + (f" ({cells / own / 1e9:,.0f} GCUPS)" if cells else ""), own, times, target)
+
+
+def command_time(*arguments):
+    """The best time of a whole Python process."""
+    command = [sys.executable, *map(str, arguments)]
+    return best_time(lambda: subprocess.run(command, check=True, capture_output=True), 1.0, 2)
 
 
 def geometric_mean(ratios):

@@ -30,6 +30,10 @@ def read(path):
     return X.astype(dict.fromkeys(text, "category")), y, groups
 
 
+def read_strings(name):
+    return pd.read_csv(DATA / "strings" / name, dtype=str, keep_default_na=False)
+
+
 def folds(X, y, groups):
     """Five folds of a small or grouped table; the first of them for a large one."""
     if groups is not None:

@@ -1,0 +1,36 @@
+"""Refusing a result that cannot fit, before any work."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import torch
+
+NEVER_TOO_MUCH = 1 << 26
+
+
+@cache
+def _host_memory() -> float:
+    limits = [float("inf")]
+    with suppress(AttributeError, ValueError):  # not on Windows
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(OSError, ValueError):  # a container's limit
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with suppress(ImportError):
+        import resource
+
+        limits += [limit for limit in resource.getrlimit(resource.RLIMIT_AS)[:1] if limit > 0]
+    return min(limits)
+
+
+def require_memory(size: float, what: str, advice: str, device: torch.device | None = None) -> None:
+    """Raise if `size` bytes are more than half of the machine's, or the GPU's, memory."""
+    if size < NEVER_TOO_MUCH:
+        return
+    on_gpu = device is not None and device.type == "cuda"
+    total = torch.cuda.get_device_properties(device).total_memory if on_gpu else _host_memory()
+    if size > total / 2:
+        raise MemoryError(
+            f"{what} would take {size / 1e9:,.1f} GB, over half of the {total / 1e9:,.1f} GB here; {advice}"
+        )

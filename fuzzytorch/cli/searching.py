@@ -1,0 +1,109 @@
+"""What `search` does: read both sides, and match the queries a part at a time."""
+
+import argparse
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from fuzzytorch import edit
+from fuzzytorch.cli import options
+from fuzzytorch.cli.cost_files import read_costs
+from fuzzytorch.tables.names import Lookup, listed
+from fuzzytorch.tables.reader import Table
+from fuzzytorch.tables.strings import as_strings, holds_lines, string_column
+from fuzzytorch.tables.writer import check_output, table_writer
+
+FIRST_PART = 512
+SECONDS_A_PART = 1.0
+MOST_MATCHES_A_PART = 1 << 21
+
+
+class Side(NamedTuple):
+    encoded: edit.Encoded
+    shown: pa.Table  # the row number, the string and the kept columns
+
+    def columns(self, role: str, rows: np.ndarray) -> dict[str, Any]:
+        row, string, *kept = self.shown.take(rows).columns
+        found = {f"{role}_row": row, role: string}
+        for name, column in zip(self.shown.column_names[2:], kept):
+            found[f"{role}_{name}" + "_kept" * (name == "row")] = column
+        return found
+
+
+def _kept(table: Table, asked: list[str]) -> dict[str, str]:
+    """This file's spelling of those of the asked columns that it has."""
+    lookup = Lookup(table.names)
+    return {name: table.names[at] for name in asked if (at := lookup.position(name)) >= 0}
+
+
+def _read(table: Table, asked: str | None, keep: list[str]) -> Side:
+    column = string_column(table, asked, keep)
+    parts, blank = [], 0
+    # A wholly blank row is only spacing, unless the strings are all that the file has.
+    for frame, kept in table.chunks({column: "verbatim"}, keep, keep_blank=len(table.names) == 1):
+        strings = as_strings(frame[column])
+        filled = (strings.str.strip() != "").to_numpy(bool)
+        blank += len(filled) - filled.sum()
+        columns = [pa.array(frame.index), pa.array(strings, pa.large_string()), *kept.columns]
+        parts.append(pa.table(columns, ["", "", *keep]).filter(filled))
+    if blank:
+        options.note(f"{table.path}: {blank:,} blank {'cells match' if blank > 1 else 'cell matches'} nothing.")
+    if not sum(map(len, parts)):
+        raise ValueError(f"{table.path}: it has no strings")
+    shown = pa.concat_tables(parts).combine_chunks()
+    with table.naming_errors():
+        return Side(edit.encode(shown.column(1)), shown)
+
+
+def _matches(queries: edit.Encoded, choices: edit.Encoded, part: slice, arguments: argparse.Namespace, **how: Any) -> tuple[torch.Tensor, ...]:
+    """(query, choice, distance) for one part of the queries."""
+    alone, start = queries is choices, part.start
+    if arguments.within is not None:
+        i, j, distances = edit.within(queries[part], choices[start:] if alone else choices, arguments.within, **how)
+        wanted = j > i if alone else slice(None)
+        return i[wanted] + start, j[wanted] + start * alone, distances[wanted]
+    distances, j = edit.topk(queries[part], choices, arguments.k + alone, **how)
+    i = torch.arange(start, start + len(j))[:, None].expand_as(j)
+    other = (j != i) | (not alone)
+    wanted = other & (other.cumsum(1) <= arguments.k)
+    return i[wanted], j[wanted], distances[wanted]
+
+
+def _open(paths: list[Path], arguments: argparse.Namespace) -> Iterator[Side]:
+    if len(arguments.column) > len(paths):
+        raise ValueError("give --column once, or once for each file")
+    columns = (arguments.column or [None]) * 2
+    tables = [options.open_table(path, arguments, holds_lines(path)) for path in paths]
+    known = {name for table in tables for name in table.names}
+    asked = [part for name in arguments.keep for part in ([name] if name in known else name.split(","))]
+    kept = [_kept(table, asked) for table in tables]
+    if absent := [name for name in asked if not any(name in found for found in kept)]:
+        raise ValueError(f"no column named {listed(absent)} to keep; the columns are {listed(sorted(known), 30)}")
+    for table, column, found in zip(tables, columns, kept):
+        yield _read(table, column, list(dict.fromkeys(found.values())))
+
+
+def search_files(arguments: argparse.Namespace) -> None:
+    paths = [path for path in (arguments.queries, arguments.choices) if path]
+    if arguments.out:
+        check_output(arguments.out, [*paths, *filter(None, [arguments.costs])])
+    costs = arguments.costs and read_costs(arguments.costs)
+    how = {"costs": costs, "normalize": arguments.normalize, "device": arguments.device}
+    queries, *others = _open(paths, arguments)
+    choices, total = others[0] if others else queries, len(queries.encoded)
+    start, size, count = 0, FIRST_PART, 0
+    with table_writer(arguments.out) as write, options.progress(total, "queries") as bar:
+        while start < total:
+            began, part = time.perf_counter(), slice(start, min(start + size, total))
+            i, j, distances = (t.numpy() for t in _matches(queries.encoded, choices.encoded, part, arguments, **how))
+            write(pa.table(queries.columns("query", i) | choices.columns("choice", j) | {"distance": distances}))
+            bar.update(part.stop - start)
+            start, count = part.stop, count + len(i)
+            quick = time.perf_counter() - began < SECONDS_A_PART and len(i) < MOST_MATCHES_A_PART
+            size *= 1 + quick
+    options.note(f"Found {count:,} pair{'s' * (count != 1)} for {total:,} string{'s' * (total != 1)}.")

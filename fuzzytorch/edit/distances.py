@@ -1,0 +1,192 @@
+"""Edit distances between collections of sequences.
+
+Every function takes these keywords:
+
+    costs: `Costs`, or (insert, delete, substitute). The default is 1 for each.
+    normalize: True or "max" divides by the longer length, and "sum" by both lengths together.
+    cutoff: Inclusive. A larger distance comes back as inf, or among integers as cutoff + 1.
+    device: Where the work runs; "auto" takes a GPU for large jobs. Results are on the input's device.
+    dtype: torch.float64 for more precision. Integer costs give exact integers by default.
+    backend: "numba" or "triton", to insist on one.
+"""
+
+import math
+from collections.abc import Iterator
+from copy import copy
+from numbers import Integral
+from typing import Any, NamedTuple, TypedDict, Unpack
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fuzzytorch.backend.choice import Backend, Device
+from fuzzytorch.backend.memory import require_memory
+from fuzzytorch.edit import selection
+from fuzzytorch.edit.kernels import cpu, cpu_pairs
+from fuzzytorch.edit.problem import Normalize, Problem
+
+PAIRS_A_BLOCK = {"numba": 1 << 21, "triton": 1 << 25}
+
+
+class Options(TypedDict, total=False):
+    costs: Any
+    normalize: Normalize
+    device: Device
+    dtype: torch.dtype | None
+    backend: Backend
+
+
+class Nearest(NamedTuple):
+    distances: Tensor
+    indices: Tensor
+
+
+class Matches(NamedTuple):
+    query_index: Tensor
+    choice_index: Tensor
+    distance: Tensor
+
+
+def _gpu_scorer(problem: Problem, device: torch.device) -> Any:
+    from fuzzytorch.edit.kernels.cuda import Scorer
+
+    return Scorer(problem, device)
+
+
+def _blocks(problem: Problem, backend: str, device: torch.device) -> Iterator[tuple[int, Tensor]]:
+    """Finished distances from a few rows of a at a time."""
+    a, b, step = problem.a, problem.b, PAIRS_A_BLOCK[backend] // len(problem.b) + 1
+    scorer = _gpu_scorer(problem, device) if backend == "triton" else None
+    step = min(step, scorer.rows_a_launch()) if scorer else step
+    b_lengths = torch.from_numpy(b.lengths).to(device)
+    for start in range(0, len(a), step):
+        rows = slice(start, min(start + step, len(a)))
+        raw = (
+            scorer.matrix(rows.start, rows.stop)
+            if scorer
+            else cpu.matrix(_with_queries(problem, rows))
+        )
+        yield start, problem.finish(raw, a.lengths[rows, None], b_lengths)
+
+
+def _with_queries(problem: Problem, rows: slice) -> Problem:
+    part = copy(problem)
+    part.a = problem.a[rows]
+    vars(part).pop("prices", None)
+    return part
+
+
+def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Options]) -> Tensor:
+    """The cost of turning each a[i] into each b[j]: (len(a), len(b)).
+
+    >>> cdist(["duuh", "é"], ["hdhuh", "e"])
+    tensor([[2, 4],
+            [5, 1]], dtype=torch.int32)
+    """
+    problem = Problem(a, b, cutoff=cutoff, **options)
+    rows, columns = shape = len(problem.a), len(problem.b)
+    backend, device = problem.engine(rows * columns)
+    size = rows * columns * problem.dtype.itemsize
+    require_memory(size, f"a {rows:,} x {columns:,} matrix", "use topk or within", problem.home)
+    if not size:
+        return torch.empty(shape, dtype=problem.dtype, device=problem.home)
+    if backend == "numba" and (
+        problem.counts_are_final or rows * columns <= PAIRS_A_BLOCK[backend]
+    ):
+        return problem.finish(
+            cpu.matrix(problem), problem.a.lengths[:, None], problem.b.lengths
+        ).to(problem.home)
+    out = torch.empty(shape, dtype=problem.dtype, device=problem.home)
+    for start, block in _blocks(problem, backend, device):
+        out[start : start + len(block)] = block
+    return out
+
+
+def pairs_problem(a: Any, b: Any, **options: Any) -> Problem:
+    problem = Problem(a, b, **options)
+    if len(problem.a) != len(problem.b):
+        raise ValueError(
+            f"pairs need as many of each, not {len(problem.a):,} and {len(problem.b):,}"
+        )
+    return problem
+
+
+def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Options]) -> Tensor:
+    """The cost of turning a[i] into b[i]: (len(a),).
+
+    >>> paired(["colour", "ab"], ["color", "ba"], costs=(1, 0.5, 1))
+    tensor([0.5000, 1.5000])
+    """
+    problem = pairs_problem(a, b, cutoff=cutoff, **options)
+    backend, device = problem.engine(len(problem.a))
+    on_gpu = backend == "triton" and len(problem.a)
+    raw = _gpu_scorer(problem, device).paired() if on_gpu else cpu_pairs.distances(problem)
+    return problem.finish(raw, problem.a.lengths, problem.b.lengths).to(problem.home)
+
+
+def topk(
+    queries: Any,
+    choices: Any,
+    k: int = 1,
+    *,
+    cutoff: float | None = None,
+    **options: Unpack[Options],
+) -> Nearest:
+    """Each query's k nearest choices, or all if there are fewer: nearest first, ties by index.
+
+    Where too few are within the cutoff, the remaining indices are -1.
+
+    >>> topk(["aa"], ["ab", "ba", "cc"], 2).indices
+    tensor([[0, 1]])
+    """
+    if not isinstance(k, Integral) or k < 1:
+        raise ValueError(f"k must be a whole number above 0, not {k!r}")
+    problem = Problem(queries, choices, cutoff=cutoff, **options)
+    rows, k, home = len(problem.a), min(int(k), len(problem.b)), problem.home
+    backend, device = problem.engine(rows * len(problem.b))
+    require_memory(rows * k * 64, f"{k:,} matches for each of {rows:,} queries", "lower k")
+    if not rows * k:
+        values, indices = torch.empty(rows, k), torch.empty(rows, k, dtype=torch.int64)
+    elif backend == "numba" and cpu.fits_lanes(problem, problem.b):
+        found, whose = cpu.nearest(problem, k)
+        if cutoff is not None:
+            found, whose = (
+                np.where(whose == cpu.NOBODY, *pair)
+                for pair in ((problem.beyond, found), (-1, whose))
+            )
+        values, indices = torch.from_numpy(found), torch.from_numpy(whose)
+    else:
+        values, indices = selection.nearest(_blocks(problem, backend, device), k)
+        if problem.limit < math.inf:
+            indices.masked_fill_(values == problem.beyond, -1)
+    return Nearest(values.to(home, problem.dtype), indices.to(home))
+
+
+def within(queries: Any, choices: Any, radius: float, **options: Unpack[Options]) -> Matches:
+    """Every pair at most `radius` apart, by query and then by choice.
+
+    With `choices=None`, the pairs i < j among the queries themselves.
+
+    >>> [part.tolist() for part in within(["ann", "bob", "anne"], None, 1)]
+    [[0], [2], [1]]
+    """
+    if radius is None:
+        raise ValueError("radius must be a number")
+    alone = choices is None
+    problem = Problem(queries, queries if alone else choices, cutoff=radius, **options)
+    rows, columns = len(problem.a), len(problem.b)
+    backend, device = problem.engine(rows * columns)
+    if not rows * columns:
+        values, pairs = torch.empty(0), torch.empty(0, dtype=torch.int64)
+    elif backend == "numba" and cpu.fits_lanes(problem, problem.b):
+        found, which = cpu.within(problem, alone)
+        order = which.argsort()
+        values, pairs = torch.from_numpy(found[order]), torch.from_numpy(which[order])
+    else:
+        beyond = problem.beyond if problem.limit < math.inf else None
+        values, pairs = selection.within(_blocks(problem, backend, device), beyond, alone)
+    pairs = pairs.to(problem.home)
+    return Matches(
+        pairs // max(columns, 1), pairs % max(columns, 1), values.to(problem.home, problem.dtype)
+    )

@@ -1,0 +1,1 @@
+"""Edit distance kernels: each recurrence is written once, in `formulas`."""

@@ -1,0 +1,142 @@
+"""Launching the Triton kernels."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+from torch import Tensor
+
+from fuzzytorch.backend.triton_jit import on_device_of
+from fuzzytorch.edit.encoding import Encoded, offsets_of
+from fuzzytorch.edit.kernels.cuda_loops import bits_kernel, table_kernel
+from fuzzytorch.edit.problem import Problem
+from fuzzytorch.edit.tariff import tariff_of
+
+LANES = 128
+PROGRAMS = 2048
+EDGE_BYTES = 256 << 20
+PLANE_COUNTS = (2, 3, 5, 8, 12, 17, 24, 31)
+WORD_COUNTS = (1, 2, 4, 5, 8)
+MOST_PLANE_REGISTERS = 40
+CELLS_A_LAUNCH = 2e11  # so that Ctrl-C is answered
+
+
+def _bit_planes(b: Encoded, count: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """(words, count) planes, and each sequence's first word."""
+    if (key := ("planes", count, device)) not in b.tables:
+        word_starts = torch.from_numpy(offsets_of((b.lengths + 31) // 32)).to(device)
+        ids, offsets = torch.from_numpy(b.ids).to(device), torch.from_numpy(b.offsets).to(device)
+        shifts = (32 * word_starts - offsets)[:-1].repeat_interleave(
+            offsets.diff(), output_size=len(ids)
+        )
+        bit = shifts + torch.arange(len(ids), device=device)
+        word, shift = bit >> 5, (bit & 31).int()
+        planes = ids.new_zeros(count, int(word_starts[-1]) + 1)
+        for index, plane in enumerate(planes):
+            plane.index_add_(0, word, (ids >> index & 1) << shift)
+        b.tables[key] = planes.T.contiguous(), word_starts
+    return b.tables[key]
+
+
+class Scorer:
+    """One problem's arrays on the device."""
+
+    def __init__(self, problem: Problem, device: torch.device) -> None:
+        self.problem, self.device = problem, device
+        a, b = problem.a, problem.b
+        self.offsets, self.b_rows = (
+            (self._put(a.offsets), self._put(b.offsets)),
+            self._put(b.by_length),
+        )
+        if problem.unit:
+            same = b.number(a.alphabet)
+            needed = max(int(same.max(initial=0)), len(b.alphabet) - 1).bit_length()
+            self.planes = next(count for count in PLANE_COUNTS if count >= needed)
+            self.arrays: list[Any] = [self._put(same[a.ids]), *_bit_planes(b, self.planes, device)]
+            self.dtype = torch.int32
+            return
+        prices = problem.prices
+        if (tariff := tariff_of(prices, len(b.alphabet))) is None:
+            raise ValueError("substitution costs among this many symbols need device='cpu'")
+        table = np.pad(tariff.table, [(0, 0), (0, 1)], constant_values=np.inf)
+        extras = np.array(
+            [prices.transpose or 0, *(np.inf if p is None else p for p in prices.periods)],
+            table.dtype,
+        )
+        arrays = *tariff.a[1:], *tariff.b[1:4], tariff.b.attributes, table
+        self.arrays = [*map(self._put, arrays), table.shape[1], self._put(extras)]
+        self.dtype = self.arrays[-1].dtype
+
+    def _put(self, array: np.ndarray) -> Tensor:
+        # One spare element, so that even an empty array has an address.
+        return torch.from_numpy(np.concatenate([array.ravel(), np.zeros(1, array.dtype)])).to(
+            self.device
+        )[: max(array.size, 1)]
+
+    def _tiers(self) -> list[tuple[int, int, dict[str, Any]]]:
+        """Runs of b, by length, with the compile-time sizes for each."""
+        b = self.problem.b
+        if not self.problem.unit:
+            prices = self.problem.prices
+            plain = prices.transpose is None and not prices.periods and self.dtype == torch.float32
+            options = {
+                
+                "TRANSPOSE": prices.transpose is not None,
+                "ATTRIBUTES": len(prices.periods),
+                "ONLY_DIFFERENT": bool(prices.only_different),
+                "STRIP": 16 if plain else 8 if len(prices.periods) <= 2 else 2,
+            }
+            return [(0, len(b), options)]
+        counts = [words for words in WORD_COUNTS if words * self.planes <= MOST_PLANE_REGISTERS]
+        ends = np.searchsorted(b.lengths[b.by_length], 32 * np.array(counts), "right").tolist()
+        sizes = [(words, False) for words in counts] + [(counts[-1], True)]
+        return [
+            (start, end, {"PLANES": self.planes, "WORDS": words, "CHAINED": chained})
+            for (start, end), (words, chained) in zip(pairwise([0, *ends, len(b)]), sizes)
+            if end > start
+        ]
+
+    def _launch(
+        self, a_rows: Tensor, b_rows: Tensor, out: Tensor, every_pair: bool, options: dict[str, Any]
+    ) -> None:
+        unit, pairs = bool(self.problem.unit), len(a_rows) * (len(b_rows) if every_pair else 1)
+        length = max(1, self.problem.a.longest if options.get("CHAINED", True) else 1)
+        dtype, each = (torch.int8, length * LANES) if unit else (self.dtype, length * 2 * LANES)
+        programs = max(
+            1, min(triton.cdiv(pairs, LANES), PROGRAMS, EDGE_BYTES // (each * dtype.itemsize))
+        )
+        edge = torch.empty(programs * each, dtype=dtype, device=self.device)
+        sizes = pairs, len(b_rows) * every_pair, len(self.problem.b) * every_pair, length
+        with on_device_of(out):
+            kernel = bits_kernel if unit else table_kernel
+            kernel[(programs,)](
+                a_rows,
+                b_rows,
+                *self.offsets,
+                out,
+                edge,
+                *sizes,
+                *self.arrays,
+                **options,
+                LANES=LANES,
+            )
+
+    def matrix(self, start: int, stop: int) -> Tensor:
+        """What the kernels count for those rows of a against all of b."""
+        out = torch.empty(stop - start, len(self.problem.b), dtype=self.dtype, device=self.device)
+        rows = torch.arange(start, stop, device=self.device)
+        for first, last, options in self._tiers():
+            self._launch(rows, self.b_rows[first:last], out, True, options)
+        return out
+
+    def paired(self) -> Tensor:
+        out = torch.empty(len(self.problem.b), dtype=self.dtype, device=self.device)
+        for first, last, options in self._tiers():
+            self._launch(self.b_rows[first:last], self.b_rows[first:last], out, False, options)
+        return out
+
+    def rows_a_launch(self) -> int:
+        cells = max(1, self.problem.a.longest * len(self.problem.b.ids))
+        return max(1, int(CELLS_A_LAUNCH / cells))

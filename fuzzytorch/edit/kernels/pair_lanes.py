@@ -1,0 +1,268 @@
+"""Separate pairs with any costs on the CPU, a pair to a lane: hard or soft, forward and backward.
+
+Lanes run on past the ends of their pairs, over padding that costs 0. Each lane's answer is taken,
+and its gradient enters, at its own last cell.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fuzzytorch.backend import vector as xp
+from fuzzytorch.backend.jit import kernel, subroutine
+from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.vector import Vector
+from fuzzytorch.edit.kernels import formulas
+from fuzzytorch.edit.kernels.stopping import stopped
+
+NEGLIGIBLE = 1e-20  # a smaller share of the alignments would only make slow subnormal numbers
+
+
+class Laid(NamedTuple):
+    """One side of a block, or its gradient: (position, lane) or (position, attribute, lane)."""
+
+    symbols: np.ndarray
+    classes: np.ndarray
+    gaps: np.ndarray
+    matches: np.ndarray
+    attributes: np.ndarray
+    lengths: np.ndarray  # (lane,)
+
+
+class Workspace(NamedTuple):
+    a: Laid
+    b: Laid
+    row: np.ndarray  # of distances going forward, and of flow coming back
+    line: np.ndarray  # this row's substitutions: their costs, or their gradients
+    shares: np.ndarray | None  # (i, j, 2, lane) or empty; None for the hard distance
+
+
+@lanewise
+def _lanes(row: Memory) -> Vector:
+    return row.size.constant(row.lanes)
+
+
+@kernel
+def plan_blocks(a_lengths: Any, b_lengths: Any, lanes: int, starts: Any, cells: Any) -> int:
+    """Cut sorted pairs into blocks, ending one early where padding would swamp it."""
+    blocks = first = 0
+    while first < len(a_lengths):
+        rows, columns, largest, stop = 0, 0, 0, first
+        while stop < min(first + lanes, len(a_lengths)):
+            n, m = a_lengths[stop], b_lengths[stop]
+            largest = max(largest, n * m)
+            if max(rows, n) * max(columns, m) > 2 * largest + 1024:
+                break
+            rows, columns, stop = max(rows, n), max(columns, m), stop + 1
+        cells[blocks] = rows * columns
+        blocks += 1
+        starts[blocks] = first = stop
+    return blocks
+
+
+@subroutine
+def _lay(side: Any, pairs: Any, laid: Any) -> int:
+    lanes, count, longest = _lanes(laid.gaps), side.attributes.shape[1], 0
+    for lane in range(lanes):
+        laid.lengths[lane] = side.offsets[pairs[lane] + 1] - side.offsets[pairs[lane]] if lane < len(pairs) else -1
+        longest = max(longest, laid.lengths[lane])
+    for lane in range(lanes):
+        start, length = side.offsets[pairs[min(lane, len(pairs) - 1)]], max(laid.lengths[lane], 0)
+        for i in range(length):
+            at, own = np.uint64(i * lanes + lane), np.uint64(start + i)
+            laid.symbols[at], laid.classes[at] = side.symbols[own], side.classes[own]
+            laid.gaps[at], laid.matches[at] = side.gaps[own], side.matches[own]
+            for k in range(count):
+                laid.attributes[(i * count + k) * lanes + lane] = side.attributes[own, k]
+        for i in range(length, longest):
+            at = np.uint64(i * lanes + lane)
+            laid.classes[at] = laid.gaps[at] = laid.matches[at] = 0
+            for k in range(count):
+                laid.attributes[(i * count + k) * lanes + lane] = 0
+    return longest
+
+
+def _attributes(laid: Laid, position: Vector, count: int) -> list[Vector]:
+    return [laid.attributes.load((position * count + k) * laid.gaps.lanes) for k in range(count)]
+
+
+def _equal(work: Workspace, i: Vector, j: Vector) -> Vector:
+    lanes = work.row.lanes
+    return work.a.symbols.load(i * lanes, lanes) == work.b.symbols.load(j * lanes, lanes)
+
+
+@lanewise
+def _zero(row: Memory) -> Vector:
+    return row.full(0)
+
+
+@lanewise
+def _put(memory: Memory, j: Vector, values: Vector) -> None:
+    memory.store(j * memory.lanes, values.spread(memory.lanes))
+
+
+@lanewise
+def _get(memory: Memory, j: Vector) -> Vector:
+    return memory.load(j * memory.lanes)
+
+
+@lanewise
+def _plus(values: Vector, memory: Memory, j: Vector) -> Vector:
+    return values + memory.load(j * memory.lanes)
+
+
+@lanewise
+def _next_cell(diagonal: Vector, left: Vector, tariff: Any, work: Any, i: Vector, j: Vector, kept: Vector) -> Any:
+    lanes, equal, count = work.row.lanes, _equal(work, i, j), len(tariff.periods)
+    cost = xp.where(equal, work.a.matches.load(i * lanes), work.line.load(j * lanes))
+    for x, y, period in zip(_attributes(work.a, i, count), _attributes(work.b, j, count), tariff.periods):
+        charge = formulas.apart(xp, x, y, period)
+        cost += charge if tariff.only_different is None else xp.where(equal, 0.0, charge)
+    up, delete, insert = work.row.load((j + 1) * lanes), work.a.gaps.load(i * lanes), work.b.gaps.load(j * lanes)
+    if work.shares is None:
+        value = formulas.cell(xp, diagonal, left, up, cost, insert, delete)
+    else:
+        value, *shares = formulas.soft_minimum(xp, diagonal + cost, up + delete, left + insert)
+        with xp.when(work.shares.size > 0):
+            for way, share in enumerate(shares):
+                work.shares.store((2 * kept + way) * lanes, share)
+    work.row.store((j + 1) * lanes, value)
+    return up, value
+
+
+@subroutine
+def _look_up(table: Any, olds: Any, news: Any, line: Any, columns: int) -> None:
+    lanes = _lanes(line)
+    for at in range(0, columns * lanes, lanes):
+        for lane in range(lanes):
+            cell = np.uint64(at + lane)
+            line[cell] = table[np.uint32(olds[lane]), np.uint32(news[cell])]
+
+
+@subroutine
+def _forward(tariff: Any, work: Any, pairs: Any, out: Any, stop: Any) -> Any:
+    rows, columns, lanes = _lay(tariff.a, pairs, work.a), _lay(tariff.b, pairs, work.b), _lanes(work.row)
+    left = _zero(work.row)
+    _put(work.row, 0, left)
+    for j in range(columns):
+        left = _plus(left, work.b.gaps, j)
+        _put(work.row, j + 1, left)
+        _put(work.line, j, tariff.table[0, 0])
+    for i in range(rows + 1):
+        for lane in range(len(pairs)):
+            if work.a.lengths[lane] == i:
+                out[pairs[lane]] = work.row[work.b.lengths[lane] * lanes + lane]
+        if i == rows or stopped(stop):
+            break
+        if tariff.table.size > 1:
+            _look_up(tariff.table, work.a.classes[i * lanes :], work.b.classes, work.line, columns)
+        diagonal = _get(work.row, 0)
+        left = _plus(diagonal, work.a.gaps, i)
+        _put(work.row, 0, left)
+        for j in range(columns):
+            diagonal, left = _next_cell(diagonal, left, tariff, work, i, j, i * columns + j)
+    return rows, columns
+
+
+@kernel
+def forward(tariff: Any, work: Any, order: Any, starts: Any, out: Any, stop: Any) -> None:
+    for block in range(len(starts) - 1):
+        _forward(tariff, work, order[starts[block] : starts[block + 1]], out, stop)
+
+
+class Slopes(NamedTuple):
+    """One thread's gradients. Those of `a` and `b` are per unit of each lane's distance."""
+
+    a: Laid
+    b: Laid
+    periods: np.ndarray  # (attribute, lane)
+    weights: np.ndarray  # (lane,): the gradient that arrives at each distance
+
+
+@lanewise
+def _previous_cell(leftward: Vector, diagonal: Vector, tariff: Any, work: Any, slopes: Any, i: Vector, j: Vector, kept: Vector) -> Any:
+    """Pass on the flow through a cell. What goes up is left in `row`, for the row above."""
+    lanes, equal, count = work.row.lanes, _equal(work, i, j), len(tariff.periods)
+    flow = work.row.load((j + 1) * lanes) + leftward
+    flow = xp.where(flow > NEGLIGIBLE, flow, 0.0)
+    across, up, left = formulas.soft_flows(xp, flow, *(work.shares.load((2 * kept + way) * lanes) for way in range(2)))
+    work.row.store((j + 1) * lanes, up + diagonal)
+    slopes.a.gaps.add(i * lanes, up)
+    slopes.b.gaps.add(j * lanes, left)
+    slopes.a.matches.add(i * lanes, xp.where(equal, across, 0.0))
+    different = xp.where(equal, 0.0, across)
+    work.line.store(j * lanes, different * slopes.weights.load(0))
+    charged = across if tariff.only_different is None else different
+    for k, (x, y) in enumerate(zip(_attributes(work.a, i, count), _attributes(work.b, j, count))):
+        period = np.inf if tariff.periods[k] is None else tariff.periods[k]
+        by_x, by_period = formulas.apart_slopes(xp, x, y, period, charged)
+        slopes.a.attributes.add((i * count + k) * lanes, by_x)
+        slopes.b.attributes.add((j * count + k) * lanes, -by_x)
+        slopes.periods.add(k * lanes, by_period)
+    return left, across
+
+
+@lanewise
+def _first_cell(leftward: Vector, diagonal: Vector, row: Memory, deletes: Memory, i: Vector) -> None:
+    flow = row.load(0) + leftward
+    deletes.add(i * row.lanes, flow)
+    row.store(0, flow + diagonal)
+
+
+@subroutine
+def _enter(work: Any, i: int) -> None:
+    for lane in range(len(work.a.lengths)):
+        if work.a.lengths[lane] == i:
+            work.row[work.b.lengths[lane] * len(work.a.lengths) + lane] += 1
+
+
+@subroutine
+def _collect(side: Any, pairs: Any, laid: Any, weights: Any, longest: int) -> None:
+    """Move a block's gradients to their positions in `side`, and leave zeros."""
+    lanes, count = len(weights), side.attributes.shape[1]
+    for lane in range(len(pairs)):
+        start = side.offsets[pairs[lane]]
+        for i in range(side.offsets[pairs[lane] + 1] - start):
+            side.gaps[start + i] = laid.gaps[i * lanes + lane] * weights[lane]
+            side.matches[start + i] = laid.matches[i * lanes + lane] * weights[lane]
+            for k in range(count):
+                side.attributes[start + i, k] = laid.attributes[(i * count + k) * lanes + lane] * weights[lane]
+    laid.gaps[: longest * lanes] = 0
+    laid.matches[: longest * lanes] = 0
+    laid.attributes[: longest * count * lanes] = 0
+
+
+@kernel
+def backward(tariff: Any, work: Any, order: Any, starts: Any, arriving: Any, slopes: Any, found: Any, stop: Any) -> None:
+    """`found` is (a, b, table, periods, distances); the table and the periods are added to."""
+    a, b, table, periods, distances = found
+    lanes, width = _lanes(work.row), tariff.table.shape[1]
+    for block in range(len(starts) - 1):
+        pairs = order[starts[block] : starts[block + 1]]
+        rows, columns = _forward(tariff, work, pairs, distances, stop)
+        for lane in range(lanes):
+            slopes.weights[lane] = arriving[pairs[lane]] if lane < len(pairs) else 0
+        work.row[: (columns + 1) * lanes] = 0
+        for i in range(rows - 1, -1, -1):
+            if stopped(stop):
+                return
+            _enter(work, i + 1)
+            leftward = diagonal = _zero(work.row)
+            for j in range(columns - 1, -1, -1):
+                leftward, diagonal = _previous_cell(leftward, diagonal, tariff, work, slopes, i, j, i * columns + j)
+            _first_cell(leftward, diagonal, work.row, slopes.a.gaps, i)
+            olds, news, line = work.a.classes[i * lanes :], work.b.classes, work.line
+            for at in range(0, columns * lanes, lanes):
+                for lane in range(lanes):
+                    cell = np.uint64(at + lane)
+                    table[np.uint32(olds[lane] * width + news[cell])] += line[cell]
+        _enter(work, np.int64(0))
+        leftward = _zero(work.row)
+        for j in range(columns - 1, -1, -1):
+            leftward = _plus(leftward, work.row, j + 1)
+            _put(slopes.b.gaps, j, _plus(leftward, slopes.b.gaps, j))
+        _collect(a, pairs, slopes.a, slopes.weights, rows)
+        _collect(b, pairs, slopes.b, slopes.weights, columns)
+        for at in range(len(periods) * lanes):
+            periods[at // lanes] += slopes.periods[at] * slopes.weights[at % lanes]
+            slopes.periods[at] = 0

@@ -1,0 +1,277 @@
+"""Any costs on the CPU: each SIMD lane is one choice, and a strip of query rows is in registers.
+
+A block's *profile* has a row for each query symbol: its substitution cost against every position of
+every choice. Rows are made when first needed. Short choices are padded with positions that are free
+to insert and impossible to substitute, and short strips likewise, so no lane needs an exit.
+
+Small integer costs use a uint8 profile of savings, and `saving_cell`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fuzzytorch.backend import vector as xp
+from fuzzytorch.backend.jit import subroutine
+from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
+from fuzzytorch.backend.vector import Vector
+from fuzzytorch.edit.kernels import formulas
+from fuzzytorch.edit.kernels.stopping import stopped
+
+STRIP = 4
+BLOCK_BYTES = 2 * REGISTER_BYTES
+MOST_LISTED_TO_COMPARE = 16  # past this, looking costs up lane by lane is faster
+NO_SYMBOL = -1
+
+
+class Workspace(NamedTuple):
+    """One thread's arrays. The first five are (position, lane)."""
+
+    symbols: np.ndarray
+    inserts: np.ndarray
+    attributes: np.ndarray  # (position, attribute, lane)
+    above: np.ndarray  # (position, 2, lane): the last two rows of the strip before
+    profile: np.ndarray  # row 0 is for padding
+    totals: np.ndarray  # (2, lane) for uint8: all insertions, and the savings so far
+    row_of: np.ndarray  # a's symbols' rows in the profile, or 0
+    owners: np.ndarray  # the symbol of each row; the first entry counts the rows in use
+    lookup: np.ndarray  # a cost for each of b's symbols, after one for padding
+    line: np.ndarray  # (lane,)
+
+
+def _lanes(work: Workspace) -> int:
+    return BLOCK_BYTES // work.profile.dtype.itemsize
+
+
+def _in_savings(work: Workspace) -> bool:
+    return work.profile.dtype == np.uint8
+
+
+@lanewise
+def _block_lanes(work: Any) -> Vector:
+    return work.profile.size.constant(_lanes(work))
+
+
+@lanewise
+def _unlisted_costs(work: Any, at: Vector, other: Vector) -> Vector:
+    return xp.where(work.symbols.load(at, _lanes(work)) == NO_SYMBOL, np.inf, other)
+
+
+@lanewise
+def _with_listed(costs: Vector, work: Any, at: Vector, symbol: Vector, cost: Vector) -> Vector:
+    return xp.where(work.symbols.load(at, costs.lanes) == symbol, cost, costs)
+
+
+@lanewise
+def _looked_up(work: Any) -> Vector:
+    return work.line.load(0, _lanes(work))
+
+
+@lanewise
+def _store_profile(work: Any, row_start: Vector, at: Vector, costs: Vector, delete: Vector) -> None:
+    if _in_savings(work):
+        costs = xp.maximum(work.inserts.load(at, costs.lanes) + delete - costs, 0.0).to(np.int32)
+    work.profile.store(row_start + at, costs)
+
+
+@subroutine
+def _add_profile_row(prices: Any, work: Any, position: int, width: int) -> None:
+    """Make the row of the query symbol at `position`, or with -1 the row for padding."""
+    lanes, row, first, last, other, delete = (
+        _block_lanes(work),
+        work.owners[0],
+        0,
+        0,
+        prices.other,
+        prices.other,
+    )
+    if position < 0:
+        other = work.lookup[0]
+    else:
+        symbol, delete = prices.a.ids[position], prices.a.gaps[position]
+        first, last = prices.starts[symbol], prices.starts[symbol + 1]
+        work.row_of[symbol], work.owners[row] = row, symbol
+    work.owners[0] = row + 1
+    for entry in range(first, last):
+        work.lookup[prices.listed[entry] + 1] = prices.costs[entry]
+    for at in range(0, width * lanes, lanes):
+        if last - first > MOST_LISTED_TO_COMPARE:
+            for lane in range(lanes):
+                work.line[lane] = work.lookup[np.uint32(work.symbols[at + lane] + 1)]
+            costs = _looked_up(work)
+        else:
+            costs = _unlisted_costs(work, at, other)
+            for entry in range(first, last):
+                costs = _with_listed(costs, work, at, prices.listed[entry], prices.costs[entry])
+        _store_profile(work, row * width * lanes, at, costs, delete)
+    for entry in range(first, last):
+        work.lookup[prices.listed[entry] + 1] = prices.other
+
+
+@subroutine
+def _forget_profile(work: Any, keep: int) -> None:
+    for row in range(1, work.owners[0]):
+        work.row_of[work.owners[row]] = 0
+    work.owners[0] = keep
+
+
+@subroutine
+def _load_block(prices: Any, work: Any, members: Any, width: int) -> None:
+    b, lanes, count = prices.b, _block_lanes(work), prices.b.attributes.shape[1]
+    for lane in range(lanes):
+        start = b.offsets[members[lane]] if lane < len(members) else 0
+        length = b.offsets[members[lane] + 1] - start if lane < len(members) else 0
+        total = 0.0
+        for j in range(width):
+            inside, at = j < length, j * lanes + lane
+            work.symbols[at] = b.ids[start + j] if inside else NO_SYMBOL
+            work.inserts[at] = b.gaps[start + j] if inside else 0
+            total += work.inserts[at]
+            for k in range(count):
+                work.attributes[(j * count + k) * lanes + lane] = (
+                    b.attributes[start + j, k] if inside else 0
+                )
+        work.totals[lane] = total
+    _forget_profile(work, np.int64(0))
+    _add_profile_row(prices, work, np.int64(-1), width)
+
+
+@lanewise
+def _start_top(work: Any) -> Vector:
+    zero = work.above.full(0, _lanes(work))
+    work.above.store(0, zero)
+    work.totals.store(zero.lanes, work.totals.full(0, zero.lanes))
+    return zero
+
+
+@lanewise
+def _extend_top(corner: Vector, work: Any, j: Vector) -> Vector:
+    if not _in_savings(work):
+        corner = corner + work.inserts.load(j * corner.lanes, corner.lanes)
+    work.above.store((j + 1) * 2 * corner.lanes, corner)
+    return corner
+
+
+@lanewise
+def _read_strip(
+    prices: Any, work: Any, first: Vector, start: Vector, stop: Vector, width: Vector
+) -> Any:
+    """For each row: its place in the profile, deletion cost, symbol in b, predecessor and attributes."""
+    a, count, strip = prices.a, len(prices.periods), []
+    for row in range(STRIP):
+        real, position = first + row < stop, xp.minimum(first + row, stop - 1)
+        symbol, before = a.ids[position], a.ids[xp.maximum(position - 1, start)]
+        strip.append(
+            (
+                xp.where(real, work.row_of[symbol], 0) * width * _lanes(work),
+                xp.where(real, a.gaps[position], 0.0),
+                xp.where(real, prices.same[symbol], NO_SYMBOL - 1),
+                xp.where(position > start, prices.same[before], NO_SYMBOL - 1),
+                [a.attributes[position * count + k] for k in range(count)],
+            )
+        )
+    return strip
+
+
+@lanewise
+def _first_column(strip: Any, work: Any) -> Any:
+    """The last two columns, each from two rows above the strip to its foot; or its `down` steps."""
+    lanes = _lanes(work)
+    if _in_savings(work):
+        return [work.above.full(0, lanes)] * STRIP
+    column = [work.above.load(lanes, lanes), work.above.load(0, lanes)]
+    for _, delete, *_ in strip:
+        column.append(column[-1] + delete)
+    work.above.store(0, column[-1])
+    work.above.store(lanes, column[-2])
+    return column, column
+
+
+def _next_savings(downs: Any, strip: Any, work: Workspace, at: Vector) -> list[Vector]:
+    lanes, steps = _lanes(work), []
+    across = work.above.load(2 * (at + lanes), lanes)
+    for (profile, *_), down in zip(strip, downs):
+        down, across = formulas.saving_cell(
+            xp, work.profile.load(profile + at, lanes), down, across
+        )
+        steps.append(down)
+    work.above.store(2 * (at + lanes), across)
+    return steps
+
+
+@lanewise
+def _next_column(state: Any, strip: Any, prices: Any, work: Any, j: Vector) -> Any:
+    lanes = _lanes(work)
+    at = j * lanes
+    if _in_savings(work):
+        return _next_savings(state, strip, work, at)
+    (last, before_last), top, count = state, 2 * (at + lanes), len(prices.periods)
+    insert, symbols = work.inserts.load(at, lanes), work.symbols.load(at, lanes)
+    others = [work.attributes.load((j * count + k) * lanes, lanes) for k in range(count)]
+    column = [work.above.load(top + lanes, lanes), work.above.load(top, lanes)]
+    for row, (profile, delete, symbol, before, attributes) in enumerate(strip):
+        substitute = work.profile.load(profile + at, lanes)
+        for x, y, period in zip(attributes, others, prices.periods):
+            charge = formulas.apart(xp, x, y, period)
+            substitute += (
+                charge
+                if prices.only_different is None
+                else xp.where(symbols == symbol, 0.0, charge)
+            )
+        value = formulas.cell(
+            xp, last[row + 1], column[-1], last[row + 2], substitute, delete, insert
+        )
+        if prices.transpose is not None:
+            earlier = work.symbols.load(xp.maximum(at - lanes, 0), lanes)
+            swapped = (symbols == before) & (earlier == symbol) & (j > 0)
+            value = xp.where(swapped, xp.minimum(value, before_last[row] + prices.transpose), value)
+        column.append(value)
+    work.above.store(top, column[-1])
+    if prices.transpose is not None:
+        work.above.store(top + lanes, column[-2])
+    return column, last
+
+
+@lanewise
+def _end_strip(state: Any, strip: Any, work: Any) -> None:
+    if _in_savings(work):
+        spared = sum(
+            down.to(np.int32) - delete.to(np.int32) for down, (_, delete, *_) in zip(state, strip)
+        )
+        work.totals.add(_lanes(work), spared)
+
+
+@lanewise
+def _write(work: Any, width: Vector, out: Memory, at: Vector, count: Vector) -> None:
+    lanes = _lanes(work)
+    if _in_savings(work):
+        out.store(at, work.totals.load(0, lanes) - work.totals.load(lanes, lanes), count)
+    else:
+        out.store(at, work.above.load(width * 2 * lanes, lanes), count)
+
+
+@subroutine
+def score_block(scorer: Any, members: Any, width: int, batch: Any, out: Any, stop: Any) -> None:
+    """Write the distances from each picked query to the choices `members` at its target."""
+    (prices, work), (picks, targets, picked) = scorer, batch
+    room = min(len(work.profile) // max(1, width * _block_lanes(work)), len(work.owners))
+    _load_block(prices, work, members, width)
+    for pick in range(picked):
+        start, end = prices.a.offsets[picks[pick]], prices.a.offsets[picks[pick] + 1]
+        corner = _start_top(work)
+        for j in range(width):
+            corner = _extend_top(corner, work, j)
+        for first in range(start, end, STRIP):
+            if stopped(stop):
+                return
+            if work.owners[0] + STRIP > room:
+                _forget_profile(work, np.int64(1))
+            for position in range(first, min(first + STRIP, end)):
+                if not work.row_of[prices.a.ids[position]]:
+                    _add_profile_row(prices, work, position, width)
+            strip = _read_strip(prices, work, first, start, end, width)
+            state = _first_column(strip, work)
+            for j in range(width):
+                state = _next_column(state, strip, prices, work, j)
+            _end_strip(state, strip, work)
+        _write(work, width, out, targets[pick], len(members))

@@ -1,0 +1,153 @@
+"""Costs worked out for two particular collections, in the arrays that the kernels read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fuzzytorch.edit.costs import Costs, Pairs
+from fuzzytorch.edit.encoding import Encoded, offsets_of
+from fuzzytorch.edit.kernels import formulas
+
+MOST_DENSE_PAIRS = 1 << 20
+
+
+class Side(NamedTuple):
+    ids: np.ndarray
+    offsets: np.ndarray
+    gaps: np.ndarray  # the cost of deleting, or inserting, the symbol at each position
+    attributes: np.ndarray  # weighted already, (positions, count)
+
+
+class Prices(NamedTuple):
+    """For turning sequences of `a` into those of `b`. Fields that are None compile away."""
+
+    a: Side
+    b: Side
+    same: np.ndarray  # b's number for each of a's symbols
+    # Each symbol of a lists the symbols of b, in order, whose substitution is not `other`.
+    starts: np.ndarray
+    listed: np.ndarray
+    costs: np.ndarray
+    other: Any
+    dense: np.ndarray  # the same as a matrix, or empty where that would be large
+    transpose: Any
+    periods: tuple[Any, ...]  # weighted, or None, for each attribute
+    only_different: bool | None
+
+
+def _weights(given: np.ndarray | None, count: int, fallback: float, name: str) -> np.ndarray:
+    if given is not None and (len(given) != count or not np.isfinite(given).all()):
+        raise ValueError(
+            f"{name} must be {count} finite numbers, one for each attribute, not {given}"
+        )
+    return np.full(count, fallback) if given is None else given
+
+
+def preceding(values: np.ndarray, offsets: np.ndarray, first: Any) -> np.ndarray:
+    """Each position's predecessor in its own sequence, and `first` where there is none."""
+    shifted, starts = np.roll(values, 1, axis=0), offsets[offsets < len(values)]
+    shifted[starts] = values[starts] if first is None else first
+    return shifted
+
+
+def _gap_costs(side: Encoded, costs: Costs, plain: np.ndarray, after: Pairs) -> np.ndarray:
+    numbers = costs.number(side.alphabet)
+    gaps = plain[numbers][side.ids]
+    if len(after.costs):
+        width, own = len(costs.symbols) + 1, numbers[side.ids]
+        keys = preceding(own, side.offsets, costs.number([None])[0]) * width + own
+        order = np.argsort(known := after.first * width + after.second)
+        nearest = order[np.searchsorted(known, keys, sorter=order) % len(order)]
+        gaps = np.where(known[nearest] == keys, after.costs[nearest], gaps)
+    return gaps
+
+
+def _side(
+    side: Encoded, costs: Costs, gaps: np.ndarray, periods: tuple, origin: Any, dtype: Any
+) -> Side:
+    count = len(periods)
+    values = np.zeros((len(side.ids), count))
+    weights = _weights(costs.attribute_weights, count, 1.0, "attribute_weights")
+    sizes = _weights(costs.size_weights, count, 0.0, "size_weights")
+    turns = _weights(costs.turn_weights, count, 0.0, "turn_weights")
+    for k, period in enumerate(periods if side.attributes is not None else ()):
+        raw, turn = side.attributes[:, k], period and 2.0  # type: ignore[index]
+        x = raw % period * (2 / period) if period else raw
+        gaps = gaps + sizes[k] * formulas.apart(np, x, 0.0, turn)
+        gaps = gaps + turns[k] * formulas.apart(np, x, preceding(x, side.offsets, None), turn)
+        values[:, k] = weights[k] * (x if period else x - origin[k])
+    return Side(side.ids, side.offsets, gaps.astype(dtype), values.astype(dtype))
+
+
+def _substitutions(a: Encoded, b: Encoded, costs: Costs, same: np.ndarray) -> Pairs:
+    """The listed pairs that occur here, with a free match for each shared symbol that has no price."""
+    width, pairs = len(b.alphabet), costs.substitutions
+    first, second = a.number(costs.symbols)[pairs.first], b.number(costs.symbols)[pairs.second]
+    occurs, shared = (first < len(a.alphabet)) & (second < width), np.flatnonzero(same < width)
+    keys = np.r_[
+        first[occurs].astype(np.int64) * width + second[occurs], shared * width + same[shared]
+    ]
+    keys, kept = np.unique(keys, return_index=True)
+    return Pairs(
+        *np.divmod(keys, max(width, 1)), np.r_[pairs.costs[occurs], np.zeros(len(shared))][kept]
+    )
+
+
+def price(a: Encoded, b: Encoded, costs: Costs, dtype: Any, backwards: bool = False) -> Prices:
+    """With `backwards`, the prices at which b becomes a for what it costs a to become b."""
+    periods = a.periods or b.periods
+    if a.periods != b.periods and len(a.ids) and len(b.ids):
+        raise ValueError(
+            f"the two sides have different attributes: periods {a.periods} and {b.periods}"
+        )
+    if periods and costs.transpose is not None:
+        raise ValueError("transpositions do not apply to attributed strings")
+    # Subtracted before narrowing to float32, so that attributes far from zero keep their differences.
+    origin = next(
+        (side.attributes[0] for side in (b, a) if side.attributes is not None and len(side.ids)),
+        np.zeros(len(periods)),
+    )
+    deleting = _side(
+        a,
+        costs,
+        _gap_costs(a, costs, costs.deletions, costs.deletions_after),
+        periods,
+        origin,
+        dtype,
+    )
+    inserting = _side(
+        b,
+        costs,
+        _gap_costs(b, costs, costs.insertions, costs.insertions_after),
+        periods,
+        origin,
+        dtype,
+    )
+    same = b.number(a.alphabet)
+    pairs = _substitutions(a, b, costs, same)
+    if backwards:
+        order = np.lexsort(pairs[:2])
+        pairs = Pairs(pairs.second[order], pairs.first[order], pairs.costs[order])
+        a, b, deleting, inserting, same = b, a, inserting, deleting, a.number(b.alphabet)
+    shape = len(a.alphabet), len(b.alphabet)
+    dense = np.full(
+        shape if shape[0] * shape[1] <= MOST_DENSE_PAIRS else (0, 0),
+        costs.other_substitutions,
+        dtype,
+    )
+    if dense.size:
+        dense[pairs.first, pairs.second] = pairs.costs
+    weights = _weights(costs.attribute_weights, len(periods), 1.0, "attribute_weights")
+    return Prices(
+        deleting,
+        inserting,
+        same,
+        offsets_of(np.bincount(pairs.first, minlength=shape[0])),
+        pairs.second.astype(np.int32),
+        pairs.costs.astype(dtype),
+        dtype(costs.other_substitutions),
+        dense,
+        None if costs.transpose is None else dtype(costs.transpose),
+        tuple(period and dtype(2 * weight) for period, weight in zip(periods, weights)),
+        True if periods and costs.attribute_rule == "different" else None,
+    )

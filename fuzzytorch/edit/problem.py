@@ -1,0 +1,126 @@
+"""One call's checked arguments, and the rules of precision that every back end follows."""
+
+import math
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fuzzytorch.backend.choice import HAS_TRITON, Backend, Device, resolve_backend, resolve_device
+from fuzzytorch.edit.costs import as_costs
+from fuzzytorch.edit.encoding import CPU, encode
+from fuzzytorch.edit.pricing import Prices, price
+
+Normalize = bool | Literal["max", "sum"]
+
+PLAIN, BY_LONGER, BY_SUM = range(3)
+_NORMALISATIONS = {False: PLAIN, True: BY_LONGER, "max": BY_LONGER, "sum": BY_SUM}
+LONGEST_IN_FLOAT32 = 4096  # both lengths together
+# With device="auto", less work than this is done before it would have reached a GPU.
+PAIRS_WORTH_A_GPU, CELLS_WORTH_A_GPU = 1 << 14, 1e9
+
+
+class Problem:
+    def __init__(
+        self,
+        a: Any,
+        b: Any,
+        costs: Any = None,
+        device: Device = "auto",
+        normalize: Normalize = False,
+        cutoff: float | None = None,
+        dtype: torch.dtype | None = None,
+        backend: Backend = "auto",
+    ) -> None:
+        if not isinstance(normalize, bool | str | np.bool_) or normalize not in _NORMALISATIONS:
+            raise ValueError(f"normalize must be False, True, 'max' or 'sum', not {normalize!r}")
+        if cutoff is not None and not (isinstance(cutoff, Real) and float(cutoff) >= 0):
+            raise ValueError(
+                f"a cutoff or radius must be a number that is not negative, not {cutoff!r}"
+            )
+        if dtype not in (None, torch.float32, torch.float64):
+            raise ValueError(f"dtype must be None, torch.float32 or torch.float64, not {dtype}")
+        self.costs = costs = as_costs(costs)
+        self._asked, self._backend = None if device == "auto" else resolve_device(device), backend
+        self.a = encode(a)
+        self.b = self.a if b is a else encode(b)
+        self.home = self.b.device if self.a.device == CPU else self.a.device
+        self.normalisation = _NORMALISATIONS[normalize]
+        attributed, span = bool(self.a.periods or self.b.periods), self.a.longest + self.b.longest
+        self.unit = None if attributed else costs.uniform
+        self.exact = costs.integral and not attributed
+        self.largest = float(costs.values[-1]) * span if self.exact else math.inf
+        if self.exact and self.largest >= 2**53:
+            raise ValueError(
+                f"integer costs up to {costs.values[-1]:g} could pass 2^53 in total; scale them down"
+            )
+        rounds = not self.exact and not self.unit and span > LONGEST_IN_FLOAT32
+        single = dtype != torch.float64 and not rounds and (self.exact or costs.fit_float32)
+        self.working = (
+            np.float32 if (self.largest < 2**24 if self.exact else single) else np.float64
+        )
+        if self.exact and not normalize and dtype is None:
+            self.dtype = torch.int32 if self.largest < 2**31 - 1 else torch.int64
+        else:
+            self.dtype = dtype or (torch.float32 if single else torch.float64)
+        # Inclusive, to the rounding that a sum along an alignment can gather.
+        rounding = (
+            0 if self.exact else (16 + (0 if self.unit else span)) * np.finfo(self.working).eps / 2
+        )
+        self.limit = math.inf if cutoff is None else float(cutoff) * (1 + float(rounding))
+        if self.dtype == torch.float32 and self.limit < 1e38:
+            self.limit = float(np.float32(self.limit))
+
+    def engine(self, pairs: int) -> tuple[str, torch.device]:
+        """The back end and the device for that many pairs."""
+        device = self._asked or CPU
+        if self._asked is None and HAS_TRITON and self._backend != "numba":
+            cells = pairs * self.a.longest * self.b.longest
+            if self._backend == "triton" or (
+                pairs >= PAIRS_WORTH_A_GPU and cells >= CELLS_WORTH_A_GPU
+            ):
+                device = self.home if self.home.type == "cuda" else resolve_device("auto")
+        backend = resolve_backend(self._backend, device)
+        if backend == "torch":
+            raise ValueError("edit distance runs on Numba on the CPU, or on Triton on CUDA")
+        return backend, device
+
+    @cached_property
+    def prices(self) -> Prices:
+        return price(self.a, self.b, self.costs, self.working)
+
+    def finish(self, raw: Tensor, a_lengths: Any, b_lengths: Any) -> Tensor:
+        """From what a kernel counted to the result: scaled, normalised, and marked if past the cutoff."""
+        if self.normalisation or self.unit not in (None, 1):
+            raw = raw.double() * (self.unit or 1)
+        if self.normalisation:
+            a, b = (
+                torch.as_tensor(lengths, device=raw.device) for lengths in (a_lengths, b_lengths)
+            )
+            raw /= (torch.maximum(a, b) if self.normalisation == BY_LONGER else a + b).clamp(min=1)
+        values = raw.to(self.dtype)
+        if self.limit < self.largest or (self.normalisation and self.limit < math.inf):
+            bound = self.limit if self.dtype.is_floating_point else math.floor(self.limit)
+            values.masked_fill_(values > bound, self.beyond)
+        return values
+
+    @property
+    def counts_are_final(self) -> bool:
+        """Whether `finish` needs no second array."""
+        return (
+            not self.normalisation
+            and self.unit in (None, 1)
+            and (self.dtype == torch.int32 or not self.exact)
+        )
+
+    @property
+    def beyond(self) -> float:
+        """What stands for a distance past the cutoff."""
+        return (
+            math.inf
+            if self.dtype.is_floating_point
+            else math.floor(min(self.limit, self.largest)) + 1
+        )

@@ -1,0 +1,33 @@
+"""Finding and reading the one column of strings that edit distance works on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fuzzytorch.tables.inference import named_as_identifier
+from fuzzytorch.tables.names import listed
+from fuzzytorch.tables.reader import Table
+
+
+def holds_lines(path: Path) -> bool:
+    """Whether a file's name says that it has one string a line, and no header."""
+    return path.is_file() and Path(path.name.lower().removesuffix(".gz")).suffix in (".txt", "")
+
+
+def string_column(table: Table, asked: str | None, others: Sequence[str] = ()) -> str:
+    """The column asked for, or else the only one that is neither among `others` nor an id."""
+    if asked is not None and table.named:
+        return table.find([asked])[0]
+    candidates = [name for name in table.names if name not in others] or table.names
+    candidates = [name for name in candidates if not named_as_identifier(name)] or candidates
+    if len(candidates) > 1:
+        raise ValueError(f"{table.path}: which column holds the strings? Give --column, one of {listed(candidates)}")
+    return candidates[0]
+
+
+def as_strings(column: pd.Series) -> pd.Series:
+    """Cells as text, untouched; a missing one is empty."""
+    first: Any = next(iter(column.dropna()), "")
+    return column.astype("string").fillna("") if pd.api.types.is_scalar(first) else column

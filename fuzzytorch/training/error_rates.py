@@ -1,0 +1,58 @@
+"""Corpus word and character error rates, as torchmetrics metrics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+from fuzzytorch import edit
+
+
+class CharErrorRate(Metric):
+    """All edits over all reference characters, however the corpus is cut into batches.
+
+    It also takes token lists, and padded tensors as `(tokens, lengths)`.
+
+    >>> CharErrorRate()(["kitten"], ["sitting"])
+    tensor(0.4286)
+    """
+
+    is_differentiable = False
+    higher_is_better = False
+    full_state_update = False
+    errors: Tensor
+    total: Tensor
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name in ("errors", "total"):
+            self.add_state(name, torch.tensor(0), dist_reduce_fx="sum")
+
+    def update(self, preds: Any, target: Any) -> None:
+        sides = ([side] if isinstance(side, str) else side for side in (preds, target))
+        hypotheses, references = (edit.encode(self._symbols(side)) for side in sides)
+        self.errors += edit.paired(hypotheses, references).sum().to(self.device)
+        self.total += len(references.ids)
+
+    def compute(self) -> Tensor:
+        """With no reference symbols, 0 if there was no error and otherwise infinity."""
+        return torch.where(self.errors > 0, self.errors / self.total, 0.0)
+
+    def _symbols(self, sequences: Any) -> Any:
+        return sequences
+
+
+class WordErrorRate(CharErrorRate):
+    """The same over words, which strings are split into at white space.
+
+    >>> WordErrorRate()(["the cat sat"], ["the cat sat down"])
+    tensor(0.2500)
+    """
+
+    def _symbols(self, sequences: Any) -> Any:
+        if isinstance(sequences, Tensor | edit.Encoded) or (isinstance(sequences, Sequence) and any(isinstance(s, Tensor) for s in sequences[:1])):
+            return sequences
+        items = sequences.to_pylist() if hasattr(sequences, "to_pylist") else sequences
+        return [item.split() if isinstance(item, str | bytes) else item for item in items]
