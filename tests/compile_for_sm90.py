@@ -51,7 +51,7 @@ def fuzzy_work():
 
 
 def edit_work():
-    from fuzzytorch.edit import Attributed, Costs, cdist
+    from fuzzytorch.edit import Attributed, Costs, SoftEditDistance, cdist
 
     for symbols in (4, 26, 3000):
         strings = [[i % symbols for i in range(n)] for n in (20, 100, 150, 3000)]
@@ -61,6 +61,8 @@ def edit_work():
     cdist(strings, strings, costs=Costs(0.5), backend="triton")
     segments = [Attributed("a", [[1, 2]], (None, 360))]
     cdist(segments, segments, backend="triton")
+    SoftEditDistance(backend="triton")(["ab"], ["b"]).sum().backward()
+    SoftEditDistance(periods=(None, 360), backend="triton").double()(segments, segments).sum().backward()
 
 
 if __name__ == "__main__":

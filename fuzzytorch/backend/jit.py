@@ -35,3 +35,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 def subroutine(function: Callable[..., Any]) -> Any:
     """A Numba function that only kernels call."""
     return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def summing(function: Callable[..., Any]) -> Any:
+    """A subroutine whose sums may be reordered, so that they vectorise."""
+    return numba.njit(function, no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS)

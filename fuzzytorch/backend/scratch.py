@@ -18,13 +18,17 @@ def aligned_empty(size: int, dtype: Any) -> np.ndarray:
     return raw[start : start + length].view(dtype)
 
 
-def scratch(purpose: str, size: int, dtype: np.dtype) -> np.ndarray:
+def keep_in(kept: dict[str, Any]) -> None:
+    _local.kept = kept
+
+
+def scratch(purpose: str, size: int, dtype: np.dtype, largest_kept: int = LARGEST_KEPT) -> np.ndarray:
     """At least `size` elements, valid until this thread next asks for the same purpose."""
-    kept = _local.__dict__
+    kept = _local.__dict__.setdefault("kept", {})
     array = kept.get(purpose)
     if array is None or array.size < size or array.dtype != dtype:
         array = aligned_empty(size, dtype)
         array[:] = 0
-        if array.nbytes <= LARGEST_KEPT:
+        if array.nbytes <= largest_kept:
             kept[purpose] = array
     return array

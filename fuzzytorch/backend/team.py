@@ -8,6 +8,8 @@ training step more than its kernels.
 import ctypes
 import multiprocessing
 import os
+import threading
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -17,6 +19,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from fuzzytorch.backend import scratch
 
 SECONDS_WORTH_A_TURN = 10e-6
 LONGEST_SECONDS = 0.02  # longer work goes to the pool, which balances it and answers Ctrl-C
@@ -47,6 +51,23 @@ def team_for(seconds: float, units: int) -> Team:
         return ALONE
     threads = torch.get_num_threads()
     return _entry(), threads, min(threads, units, int(seconds / SECONDS_WORTH_A_TURN))
+
+
+_TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_PARALLEL = ctypes.CFUNCTYPE(None, _TASK, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
+_kept: dict[int, dict[str, Any]] = {}
+
+
+def call_on_each(team: Team, task: Callable[[], None]) -> None:
+    """Run a Python function, which must not raise, on all of the team's threads."""
+    caller = threading.get_ident()
+
+    def enter(_: Any) -> None:
+        if threading.get_ident() != caller:  # Python forgets a borrowed thread's locals after each call
+            scratch.keep_in(_kept.setdefault(threading.get_ident(), {}) if caller == threading.main_thread().ident else {})
+        task()
+
+    _PARALLEL(team[0])(_TASK(enter), None, team[1], 0)
 
 
 @intrinsic

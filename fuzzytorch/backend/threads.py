@@ -13,6 +13,8 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from fuzzytorch.backend.team import ALONE, call_on_each, team_for
+
 Result = TypeVar("Result")
 
 # Waking a thread costs about as much as it saves on less work than this.
@@ -69,8 +71,18 @@ def share(
         except BaseException as error:
             errors.append(error)
 
+    if threads > 1 and (team := team_for(seconds, threads)) != ALONE:
+        call_on_each(team, task)
+    else:
+        _call_on_pool(task, threads, errors, stop if seconds > SECONDS_WORTH_WATCHING else None)
+    if errors:
+        raise errors[0]
+    return [results[turn] for turn in range(threads)]
+
+
+def _call_on_pool(task: Callable[[], None], threads: int, errors: list[BaseException], stop: np.ndarray | None) -> None:
     # A thread that only waits can hear Ctrl-C in the middle of a kernel.
-    watching = stop is not None and seconds > SECONDS_WORTH_WATCHING
+    watching = stop is not None
     others = [_pool(torch.get_num_threads()).submit(task) for _ in range(threads - (not watching))]
     try:
         if not watching:
@@ -82,6 +94,3 @@ def share(
         errors.insert(0, error)
         if stop is not None:
             stop[0] = 1
-    if errors:
-        raise errors[0]
-    return [results[turn] for turn in range(threads)]

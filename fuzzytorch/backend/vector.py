@@ -213,6 +213,13 @@ def log2(x: Vector) -> Vector:
     return exponent.to(x.dtype) + ratio * _polynomial(ratio * ratio, atanh)
 
 
+def across(combine: Callable[[Vector, Vector], Vector], x: Vector) -> Vector:
+    """All lanes combined into one scalar."""
+    while (half := (x.lanes or 1) // 2) > 0:
+        x = combine(x.shuffle(range(half)), x.shuffle(range(half, 2 * half)))
+    return x.holding(x.builder.extract_element(x.value, LANE_INDEX(0)))
+
+
 def sums(vectors: Sequence[Vector]) -> Vector:
     """One lane for the total of each vector, of which there are a power of two."""
     run = vectors[0].lanes or 1  # how many neighbouring lanes belong to one total

@@ -3,10 +3,13 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fuzzytorch.edit.distances import Options, pairs_problem
+from fuzzytorch.edit.costs import Costs
+from fuzzytorch.edit.encoding import Encoded
 from fuzzytorch.edit.kernels import cpu_pairs
 from fuzzytorch.edit.kernels.table_pairs import (
     DELETE,
@@ -74,7 +77,7 @@ def align(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
     s i t t i n g
     """
     problem = pairs_problem([a], [b], **options)
-    _, operations, charges = cpu_pairs.traces(problem)
+    _, _, operations, charges = cpu_pairs.traces(problem)
     olds, news, steps, i, j = problem.a.symbols(0), problem.b.symbols(0), Alignment(), 0, 0
     for operation, charge in zip(operations.tolist(), charges.tolist()):
         old, new = (
@@ -99,5 +102,13 @@ def counts(a: Any, b: Any, **options: Unpack[Options]) -> Counts:
     (tensor([1]), tensor([0]), tensor([2]))
     """
     problem = pairs_problem(a, b, **options)
-    found = torch.from_numpy(cpu_pairs.traces(problem)[0]).to(problem.home)
+    found = torch.from_numpy(cpu_pairs.traces(problem).counts).to(problem.home)
     return Counts(*found.T[[INSERT, DELETE, SUBSTITUTE, TRANSPOSE, MATCH]])
+
+
+def without_transpositions(a: Encoded, b: Encoded, costs: Costs) -> tuple[Encoded, np.ndarray]:
+    """Each a[i] with the transpositions on its cheapest way to b[i] already made, and their number."""
+    found, ids = cpu_pairs.traces(pairs_problem(a, b, costs=costs)), a.ids.copy()
+    first = np.flatnonzero(found.swaps)
+    ids[first], ids[first + 1] = a.ids[first + 1], a.ids[first]
+    return Encoded(ids, a.offsets, a.alphabet), found.counts[:, TRANSPOSE]

@@ -27,6 +27,7 @@ def _checked(what: str, values: Any) -> np.ndarray:
         )
     except (TypeError, ValueError):
         raise TypeError(f"{what} must be numbers, not {values!r:.60}") from None
+    array += 0.0  # no negative zero: kernels order costs by their bits
     if not (array >= 0).all():
         raise ValueError(
             f"{what} must not be negative or NaN: found {array[~(array >= 0)].flat[0]}"
@@ -188,6 +189,16 @@ class Costs:
         matches_free = not pairs.costs[pairs.first == pairs.second].any()
         simple = len(self.values) == 1 and self.transpose is None and matches_free
         return float(self.values[0]) if simple and 0 < self.values[0] < math.inf else None
+
+    def weights_for(self, count: int) -> list[np.ndarray]:
+        """The attribute, size and turn weights, for strings with that many attributes."""
+        found = []
+        for name, fallback in (("attribute_weights", 1.0), ("size_weights", 0.0), ("turn_weights", 0.0)):
+            given = getattr(self, name)
+            if given is not None and (len(given) != count or not np.isfinite(given).all()):
+                raise ValueError(f"{name} must be {count} finite numbers, one for each attribute, not {given}")
+            found.append(np.full(count, fallback) if given is None else given)
+        return found
 
     def named(self, pairs: Pairs) -> dict[tuple, float]:
         return {

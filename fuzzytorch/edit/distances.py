@@ -24,7 +24,7 @@ from fuzzytorch.backend.choice import Backend, Device
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.edit import selection
 from fuzzytorch.edit.kernels import cpu, cpu_pairs
-from fuzzytorch.edit.problem import Normalize, Problem
+from fuzzytorch.edit.problem import Normalize, Problem, check_pairs
 
 PAIRS_A_BLOCK = {"numba": 1 << 21, "triton": 1 << 25}
 
@@ -105,10 +105,7 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
 
 def pairs_problem(a: Any, b: Any, **options: Any) -> Problem:
     problem = Problem(a, b, **options)
-    if len(problem.a) != len(problem.b):
-        raise ValueError(
-            f"pairs need as many of each, not {len(problem.a):,} and {len(problem.b):,}"
-        )
+    check_pairs(problem.a, problem.b)
     return problem
 
 

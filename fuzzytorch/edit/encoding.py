@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +70,13 @@ class Encoded:
     def symbols(self, row: int) -> list[Hashable]:
         return [self.alphabet[i] for i in self.ids[self.offsets[row] : self.offsets[row + 1]]]
 
+    def identities(self) -> np.ndarray:
+        """A number for each sequence, the same for equal ones, in order of first appearance."""
+        seen: dict[bytes, int] = {}
+        rows = self.ids if self.attributes is None else np.c_[self.ids, self.attributes]
+        spans = pairwise(self.offsets.tolist())
+        return np.array([seen.setdefault(rows[a:b].tobytes(), len(seen)) for a, b in spans], int)
+
     @cached_property
     def lengths(self) -> np.ndarray:
         return self.offsets[1:] - self.offsets[:-1]
@@ -98,6 +105,22 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def concatenate(parts: Sequence[Encoded]) -> Encoded:
+    periods = {part.periods for part in parts if len(part.ids)}
+    if len(periods) > 1:
+        raise ValueError(f"the strings have different attributes: periods {list(periods)}")
+    alphabet = tuple(dict.fromkeys(chain.from_iterable(part.alphabet for part in parts)))
+    number = Encoded(parts[0].ids, parts[0].offsets, alphabet).number
+    attributes = [part.attributes for part in parts if part.attributes is not None]
+    return Encoded(
+        np.concatenate([number(part.alphabet).take(part.ids) for part in parts]),
+        offsets_of(np.concatenate([part.lengths for part in parts])),
+        alphabet,
+        np.concatenate(attributes) if attributes else None,
+        next(iter(periods), ()),
+    )
 
 
 def _lengths(sequences: Sequence[Any]) -> np.ndarray:
@@ -179,7 +202,8 @@ def _from_attributed(items: Sequence[Any]) -> Encoded:
         blocks += [block] * bool(length)
     plain = encode([item.symbols for item in items])
     attributes = np.concatenate(blocks) if blocks else None
-    return Encoded(plain.ids, plain.offsets, plain.alphabet, attributes, periods or ())
+    device = items[0].attributes.device if isinstance(items[0].attributes, Tensor) else plain.device
+    return Encoded(plain.ids, plain.offsets, plain.alphabet, attributes, periods or (), device)
 
 
 def check_padded(tokens: Tensor, lengths: Any) -> Tensor:

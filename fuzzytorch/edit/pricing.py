@@ -35,14 +35,6 @@ class Prices(NamedTuple):
     only_different: bool | None
 
 
-def _weights(given: np.ndarray | None, count: int, fallback: float, name: str) -> np.ndarray:
-    if given is not None and (len(given) != count or not np.isfinite(given).all()):
-        raise ValueError(
-            f"{name} must be {count} finite numbers, one for each attribute, not {given}"
-        )
-    return np.full(count, fallback) if given is None else given
-
-
 def preceding(values: np.ndarray, offsets: np.ndarray, first: Any) -> np.ndarray:
     """Each position's predecessor in its own sequence, and `first` where there is none."""
     shifted, starts = np.roll(values, 1, axis=0), offsets[offsets < len(values)]
@@ -67,9 +59,7 @@ def _side(
 ) -> Side:
     count = len(periods)
     values = np.zeros((len(side.ids), count))
-    weights = _weights(costs.attribute_weights, count, 1.0, "attribute_weights")
-    sizes = _weights(costs.size_weights, count, 0.0, "size_weights")
-    turns = _weights(costs.turn_weights, count, 0.0, "turn_weights")
+    weights, sizes, turns = costs.weights_for(count)
     for k, period in enumerate(periods if side.attributes is not None else ()):
         raw, turn = side.attributes[:, k], period and 2.0  # type: ignore[index]
         x = raw % period * (2 / period) if period else raw
@@ -137,7 +127,7 @@ def price(a: Encoded, b: Encoded, costs: Costs, dtype: Any, backwards: bool = Fa
     )
     if dense.size:
         dense[pairs.first, pairs.second] = pairs.costs
-    weights = _weights(costs.attribute_weights, len(periods), 1.0, "attribute_weights")
+    weights = costs.weights_for(len(periods))[0]
     return Prices(
         deleting,
         inserting,

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fuzzytorch.backend.choice import HAS_TRITON, Backend, Device, resolve_backend, resolve_device
 from fuzzytorch.edit.costs import as_costs
-from fuzzytorch.edit.encoding import CPU, encode
+from fuzzytorch.edit.encoding import CPU, Encoded, encode
 from fuzzytorch.edit.pricing import Prices, price
 
 Normalize = bool | Literal["max", "sum"]
@@ -21,6 +21,24 @@ _NORMALISATIONS = {False: PLAIN, True: BY_LONGER, "max": BY_LONGER, "sum": BY_SU
 LONGEST_IN_FLOAT32 = 4096  # both lengths together
 # With device="auto", less work than this is done before it would have reached a GPU.
 PAIRS_WORTH_A_GPU, CELLS_WORTH_A_GPU = 1 << 14, 1e9
+
+
+def normalisation_of(normalize: Normalize) -> int:
+    if not isinstance(normalize, bool | str | np.bool_) or normalize not in _NORMALISATIONS:
+        raise ValueError(f"normalize must be False, True, 'max' or 'sum', not {normalize!r}")
+    return _NORMALISATIONS[normalize]
+
+
+def divisors(normalisation: int, a_lengths: Any, b_lengths: Any, device: torch.device) -> Any:
+    if normalisation == PLAIN:
+        return 1
+    a, b = (torch.as_tensor(lengths, device=device) for lengths in (a_lengths, b_lengths))
+    return (torch.maximum(a, b) if normalisation == BY_LONGER else a + b).clamp(min=1)
+
+
+def check_pairs(a: Encoded, b: Encoded) -> None:
+    if len(a) != len(b):
+        raise ValueError(f"pairs need as many of each, not {len(a):,} and {len(b):,}")
 
 
 class Problem:
@@ -35,8 +53,7 @@ class Problem:
         dtype: torch.dtype | None = None,
         backend: Backend = "auto",
     ) -> None:
-        if not isinstance(normalize, bool | str | np.bool_) or normalize not in _NORMALISATIONS:
-            raise ValueError(f"normalize must be False, True, 'max' or 'sum', not {normalize!r}")
+        self.normalisation = normalisation_of(normalize)
         if cutoff is not None and not (isinstance(cutoff, Real) and float(cutoff) >= 0):
             raise ValueError(
                 f"a cutoff or radius must be a number that is not negative, not {cutoff!r}"
@@ -48,7 +65,6 @@ class Problem:
         self.a = encode(a)
         self.b = self.a if b is a else encode(b)
         self.home = self.b.device if self.a.device == CPU else self.a.device
-        self.normalisation = _NORMALISATIONS[normalize]
         attributed, span = bool(self.a.periods or self.b.periods), self.a.longest + self.b.longest
         self.unit = None if attributed else costs.uniform
         self.exact = costs.integral and not attributed
@@ -97,10 +113,7 @@ class Problem:
         if self.normalisation or self.unit not in (None, 1):
             raw = raw.double() * (self.unit or 1)
         if self.normalisation:
-            a, b = (
-                torch.as_tensor(lengths, device=raw.device) for lengths in (a_lengths, b_lengths)
-            )
-            raw /= (torch.maximum(a, b) if self.normalisation == BY_LONGER else a + b).clamp(min=1)
+            raw /= divisors(self.normalisation, a_lengths, b_lengths, raw.device)
         values = raw.to(self.dtype)
         if self.limit < self.largest or (self.normalisation and self.limit < math.inf):
             bound = self.limit if self.dtype.is_floating_point else math.floor(self.limit)

@@ -13,25 +13,23 @@ from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import Device, resolve_device
-from fuzzytorch.estimators.inputs import as_table, as_tensor, like_input
-from fuzzytorch.tables.schema import Schema
+from fuzzytorch.estimators.inputs import as_csr, as_table, as_tensor, is_sparse, like_input
+from fuzzytorch.tables.schema import Numbered, Schema
 
 TRANSFER_CELLS = 1 << 25
 
 
-@contextmanager
-def training_mode() -> Iterator[None]:
-    """Gradients on and autocast off, whatever the caller has set."""
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-        with torch.autocast("cuda", enabled=False):
-            yield
-
-
-def has_infinity(x: Tensor) -> bool:
+def _needs_a_look(x: Tensor, takes_missing: bool) -> bool:
     # A sum is the fastest pass over memory; only if it is not finite is a second look needed.
-    if math.isfinite(x.nansum()):
+    if math.isfinite(x.nansum() if takes_missing else x.sum()):
         return False
-    return any(part.isinf().any() for part in x.split(TRANSFER_CELLS // 8 // x.shape[1] + 1))
+    parts = x.split(TRANSFER_CELLS // 8 // x.shape[1] + 1)
+    return any((part.isinf() if takes_missing else ~part.isfinite()).any() for part in parts)
+
+
+def two_sided(scores: Tensor) -> Tensor:
+    """One score for each class, where a model gives two classes only their difference."""
+    return scores if scores.ndim == 2 else scores[:, None] * scores.new_tensor([-0.5, 0.5])
 
 
 class Decision(NamedTuple):
@@ -68,6 +66,8 @@ class TableEstimator(BaseEstimator):
     module_: nn.Module
     device: Device
 
+    _takes_sparse, _takes_missing = False, True
+
     @property
     def n_features_in_(self) -> int:
         return len(self.schema_.columns)
@@ -89,31 +89,40 @@ class TableEstimator(BaseEstimator):
         resolve_device(self.device)
         if isinstance(categorical, str | int):
             categorical = [categorical]
+        if is_sparse(X) and self._takes_sparse and categorical is None:
+            x = as_csr(X)
+            return Schema(Numbered(x.shape[1]), False), x
+        if isinstance(X, Tensor) and X.is_cuda and X.ndim == 2 and X.numel() and categorical is None:
+            schema = Schema(Numbered(X.shape[1]), False)
+            return schema, self._encode(X, schema)
         table = as_table(X)
         schema = Schema.infer(table, [] if categorical is None else list(categorical))
         return schema, self._encode(table, schema)
 
     def _encode(self, X: Any, schema: Schema) -> Tensor:
         """The rows as the module takes them, on the device that they came on."""
-        width = len(schema.columns)
+        width, thin = len(schema.columns), is_sparse(X) and self._takes_sparse and schema.numeric
         if (
             isinstance(X, Tensor)
             and X.is_floating_point()
             and X.shape[1:] == (width,)
             and schema.numeric
+            and not is_sparse(X)
         ):
             x, rows = X.detach(), None
         else:
-            table = as_table(X, least_rows=0)
+            table: Any = as_csr(X) if thin else as_table(X, least_rows=0)
             rows = table.index if isinstance(table, pd.DataFrame) else None
             if table.shape[1] != width and (rows is None or not schema.named):
                 raise ValueError(
                     f"X has {table.shape[1]} features, but {type(self).__name__} "
                     f"is expecting {width} features as input"
                 )
+            if thin:
+                return table
             x = as_tensor(schema.encode(table))
-        if has_infinity(x):
-            schema.refuse_infinite(x.cpu().double().numpy(), rows)
+        if _needs_a_look(x, self._takes_missing):
+            schema.refuse_not_finite(x.cpu().double().numpy(), rows, not self._takes_missing)
         return x
 
     def _apply(self, X: Any, compute: Callable[[Any, Tensor], Tensor]) -> Tensor:
@@ -122,11 +131,11 @@ class TableEstimator(BaseEstimator):
         x, device = self._encode(X, self.schema_), resolve_device(self.device)
         if x.is_cuda and (self.device == "auto" or device == torch.device("cuda")):
             device = x.device
-        held = next(self.module_.buffers()).device
+        held = next(self.module_.parameters()).device
         if held.type != device.type or device.index not in (None, held.index):
             self.module_.to(device)
         with torch.no_grad():
-            if x.device == device or not len(x):
+            if x.device == device or not len(x) or is_sparse(x):
                 return compute(self.module_, x.to(device)).to(x.device)
             parts: Any = x.split(TRANSFER_CELLS // x.shape[1] + 1)
             if x.is_cpu:  # pinning one part overlaps the transfer and the work on the one before

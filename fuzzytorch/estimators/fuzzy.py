@@ -11,13 +11,13 @@ from sklearn.utils.metaestimators import available_if
 
 from fuzzytorch.backend.choice import Device, resolve_device
 from fuzzytorch.estimators import inputs
-from fuzzytorch.estimators.base import ScoringClassifier, TableEstimator, training_mode
+from fuzzytorch.estimators.base import ScoringClassifier, TableEstimator
 from fuzzytorch.fuzzy import Categories, Fuzzifier, FuzzyProjection, Partition, Projection
 from fuzzytorch.fuzzy.placement import AUTO_SETS, by_column, place_columns
 from fuzzytorch.tables.names import text_of
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.closed_form import ClassTotals, closed_form
-from fuzzytorch.training.loop import Loop, plain_loop
+from fuzzytorch.training.loop import Loop, plain_loop, training_mode
 from fuzzytorch.training.projection_search import learn_projection
 from fuzzytorch.training.rows import Rows
 

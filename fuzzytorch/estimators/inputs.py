@@ -12,6 +12,7 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from torch import Tensor
 
+from fuzzytorch.svm.designs import csr
 from fuzzytorch.tables.names import listed
 
 MOST_CLASSES = 10_000
@@ -34,6 +35,31 @@ def as_tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array)
 
 
+def is_sparse(X: Any) -> bool:
+    return X.layout != torch.strided if isinstance(X, Tensor) else sparse.issparse(X)
+
+
+def as_scipy(x: Tensor) -> sparse.csr_array:
+    x = x.detach().cpu().to_sparse_csr()
+    return sparse.csr_array(tuple(map(as_array, (x.values(), x.col_indices(), x.crow_indices()))), tuple(x.shape))
+
+
+def as_csr(X: Any) -> Tensor:
+    """Shares memory with a SciPy CSR matrix of floats whose entries are in order."""
+    if X.ndim != 2 or not X.shape[1] or getattr(X.dtype, "kind", "") == "c":
+        raise ValueError(f"sparse X must be real (rows, features), not {tuple(X.shape)} of {X.dtype}")
+    device, X = (X.device, as_scipy(X)) if isinstance(X, Tensor) else (None, X.tocsr())
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    values = X.data if X.dtype in (np.float32, np.float64) else X.data.astype(np.float64)
+    if not np.isfinite(values.sum()) and (bad := ~np.isfinite(values)).any():
+        raise ValueError(f"X has NaN or an infinite value in row {X.indptr.searchsorted(bad.argmax(), 'right') - 1}")
+    index = np.promote_types(X.indptr.dtype, X.indices.dtype)
+    parts = X.indptr.astype(index, copy=False), X.indices.astype(index, copy=False), values
+    return csr(*(as_tensor(np.ascontiguousarray(part)) for part in parts), X.shape).to(device)
+
+
 def like_input(result: Tensor | np.ndarray, X: Any) -> Any:
     """A tensor on the input's device if that was a tensor, and otherwise an array."""
     if not isinstance(X, Tensor):
@@ -45,7 +71,7 @@ def like_input(result: Tensor | np.ndarray, X: Any) -> Any:
 
 def as_table(X: Any, least_rows: int = 1) -> pd.DataFrame | np.ndarray:
     """A DataFrame or a two-dimensional array."""
-    if sparse.issparse(X):
+    if is_sparse(X):
         raise TypeError("sparse input is not supported; pass a dense array or a DataFrame")
     if hasattr(X, "to_pandas"):  # Arrow and Polars
         X = X.to_pandas()

@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and how any later table becomes its input."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -20,7 +20,7 @@ MOST_CATEGORIES = 100_000
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Literal["number", "category"] = "number"
+    kind: Literal["number", "category", "verbatim"] = "number"
     categories: tuple[Any, ...] = ()
 
     @classmethod
@@ -61,16 +61,34 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Numbered(Sequence[Column]):
+    """Numeric columns with no names, of which sparse data can have millions."""
+
+    width: int
+    first_index: int = 1  # what a LIBSVM file calls the first
+    spare: bool = False  # whether the last stands for all indices that training did not reach
+
+    def __len__(self) -> int:
+        return self.width
+
+    def __getitem__(self, position: Any) -> Any:
+        found = range(self.width)[position]
+        return [Column(f"x{i}") for i in found] if isinstance(found, range) else Column(f"x{found}")
+
+
+@dataclass(frozen=True)
 class Schema:
     """Names, kinds and categories. If the data had no names, columns match by position."""
 
-    columns: tuple[Column, ...]
+    columns: Sequence[Column]
     named: bool = True
 
     @classmethod
     def infer(cls, data: pd.DataFrame | np.ndarray, categorical: Collection[Any] = ()) -> Self:
         """`categorical` names, or gives the positions of, columns whose numbers are only codes."""
         named = isinstance(data, pd.DataFrame) and any(isinstance(n, str) for n in data.columns)
+        if not named and not categorical and _all_numbers(data):
+            return cls(Numbered(data.shape[1]), False)
         names = [str(n) for n in data.columns] if named else [f"x{i}" for i in range(data.shape[1])]  # type: ignore[union-attr]
         if len(set(names)) < len(names):
             raise ValueError(f"more than one column is named {max(names, key=names.count)!r}")
@@ -90,7 +108,7 @@ class Schema:
 
     @cached_property
     def numeric(self) -> bool:
-        return all(column.kind == "number" for column in self.columns)
+        return isinstance(self.columns, Numbered) or all(column.kind == "number" for column in self.columns)
 
     def encode(self, data: pd.DataFrame | np.ndarray) -> np.ndarray:
         """A (rows, columns) float matrix, which shares memory with `data` where it can."""
@@ -108,12 +126,16 @@ class Schema:
                 matrix[:, i] = self.columns[i].encode(values)
         return matrix
 
-    def refuse_infinite(self, matrix: np.ndarray, rows: Any = None) -> None:
-        at, columns = np.nonzero(np.isinf(matrix))
+    def refuse_not_finite(self, matrix: np.ndarray, rows: Any, missing_too: bool) -> None:
+        """A missing category is never refused."""
+        bad, what = np.isinf(matrix), "infinite values"
+        if missing_too and not bad.any():
+            bad, what = np.isnan(matrix) & [c.kind == "number" for c in self.columns], "NaN, which needs preprocess='standard'"
+        at, columns = np.nonzero(bad)
         if len(at):
             at = at[columns == columns[0]]
             cells = describe_cells(matrix[at, columns[0]], at if rows is None else rows[at])
-            raise ValueError(f"column {self.names[columns[0]]!r} has infinite values: {cells}")
+            raise ValueError(f"column {self.names[columns[0]]!r} has {what}: {cells}")
 
 
 def _all_numbers(data: pd.DataFrame | np.ndarray) -> bool:

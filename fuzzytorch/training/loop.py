@@ -1,6 +1,7 @@
 """The plain training loop. Lightning's runs the same objectives on the same schedule."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,14 @@ import torch
 from torch import Tensor, nn
 
 WARM_UP_STEPS = 10
+
+
+@contextmanager
+def training_mode() -> Iterator[None]:
+    """Gradients on and autocast off, whatever the caller has set."""
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        with torch.autocast("cuda", enabled=False):
+            yield
 
 
 class Objective(nn.Module):

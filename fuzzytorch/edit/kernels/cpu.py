@@ -58,7 +58,7 @@ class _Sweeper:
             small = _fits_a_byte(problem, prices)
             self.segments = [scorers.table_segment(prices, choices, small)]
             self.dtype = np.dtype(np.int32 if problem.dtype == torch.int32 else problem.working)
-            self.batch, self.seconds = 512, cells * (1e-11 if small else 4e-11) + pairs * 1e-9
+            self.batch, self.seconds = 256, cells * (1e-11 if small else 4e-11) + pairs * 1e-9
             least = tuple(
                 min(float(side.gaps.min(initial=np.inf)), 1e300) for side in (prices.b, prices.a)
             )  # type: ignore[assignment]

@@ -15,6 +15,7 @@ from fuzzytorch.edit.kernels.pair_lanes import Laid, Slopes, Workspace
 from fuzzytorch.edit.kernels.stopping import stop_flag
 from fuzzytorch.edit.tariff import Positions, Tariff
 
+SHARE_BYTES_KEPT = 128 << 20  # a training loop would spend longer on fresh pages than on its pairs
 INTEGER = np.dtype(np.int32)
 
 
@@ -38,7 +39,7 @@ class _Blocks:
     def laid(self, name: str, side: int) -> Laid:
         size, count = (self.longest[side] + 1) * self.lanes, len(self.tariff.periods)
         shapes = [(size, INTEGER)] * 2 + [(size, self.dtype)] * 2 + [(size * count, self.dtype)]
-        arrays = (scratch(f"{name} {side} {i}", *shape) for i, shape in enumerate(shapes))
+        arrays = (scratch(f"{name} {side} {i}", *shape)[: shape[0]] for i, shape in enumerate(shapes))
         return Laid(*arrays, np.empty(self.lanes, np.int64))  # type: ignore[call-arg]
 
     def workspace(self, shares: np.ndarray | None) -> Workspace:
@@ -72,16 +73,16 @@ def soft_gradients(tariff: Tariff, arriving: np.ndarray) -> Tariff:
     a, b = (Positions(*side[:3], *map(np.empty_like, side[3:])) for side in tariff[:2])
 
     def work(pieces: Iterator[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
-        space = blocks.workspace(scratch("shares", size, blocks.dtype))
+        space = blocks.workspace(scratch("shares", size, blocks.dtype, SHARE_BYTES_KEPT))
         lines = (np.zeros(n * blocks.lanes, blocks.dtype) for n in (count, 1))
         slopes = Slopes(blocks.laid("slopes", 0), blocks.laid("slopes", 1), *lines)
         for array in (*slopes.a[2:5], *slopes.b[2:5]):
             array.fill(0)
-        found = a, b, np.zeros(tariff.table.size), np.zeros(count), np.empty_like(arriving)
+        found = a, b, np.zeros(tariff.table.size * (16 if tariff.table.size <= 128 else 1)), np.zeros(count), np.empty_like(arriving)
         for start, end in pieces:
             starts = blocks.starts[start : end + 1]
             pair_lanes.backward(tariff, space, blocks.order, starts, arriving, slopes, found, blocks.stop)
         return found[2:4]
 
-    table, periods = (sum(parts).astype(blocks.dtype) for parts in zip(*blocks.run(work, 2e-9, True)))
-    return Tariff(a, b, table.reshape(tariff.table.shape), periods, None)
+    table, periods = (sum(parts).astype(blocks.dtype) for parts in zip(*blocks.run(work, 1.5e-9, True)))
+    return Tariff(a, b, table.reshape(-1, *tariff.table.shape).sum(0), periods, None)

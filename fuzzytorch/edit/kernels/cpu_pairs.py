@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -68,11 +69,17 @@ def distances(problem: Problem, every_pair: bool = False) -> torch.Tensor:
     return torch.from_numpy(out)
 
 
-def traces(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pair's count of every operation; and for a single pair, its operations and their costs."""
+class Traces(NamedTuple):
+    counts: np.ndarray  # (pairs, operations)
+    swaps: np.ndarray  # whether a transposition starts at each position of a
+    operations: np.ndarray  # these two are for a single pair
+    charges: np.ndarray
+
+
+def traces(problem: Problem) -> Traces:
     a, b, prices, stop = problem.a, problem.b, problem.prices, stop_flag()
     counts, dtype = np.zeros((len(a), len(table_pairs.OPERATIONS)), np.int64), prices.costs.dtype
-    width = b.longest + 1
+    width, swaps = b.longest + 1, np.zeros(len(a.ids), bool)
     stride = max(2, min(a.longest, max(math.isqrt(2 * a.longest), CELLS_HELD_WHOLE // width)))
     held, kept = (stride + 2) * width, 2 * (a.longest // stride + 1) * width
     require_memory(
@@ -83,11 +90,11 @@ def traces(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         buffers = np.empty(held, dtype), np.empty(kept, dtype), np.empty(b.longest + 1, dtype)
         script = np.empty(a.longest + b.longest, np.uint8), np.empty(a.longest + b.longest, dtype)
         for start, end in pieces:
-            table_pairs.trace(prices, start, counts[start:end], buffers, stride, script, stop)
+            table_pairs.trace(prices, start, counts[start:end], swaps, buffers, stride, script, stop)
         return script
 
     operations, charges = share(
         work, len(a), 1e-7 * len(a) + 2e-9 * _cells(problem, False), stop=stop
     )[0]
     length = counts[-1:].sum()
-    return counts, operations[:length][::-1], charges[:length][::-1]
+    return Traces(counts, swaps, operations[:length][::-1], charges[:length][::-1])

@@ -56,8 +56,8 @@ def bits_kernel(
     """Unit costs. `planes` has, for each 32 symbols of b, a word for each bit of their numbers."""
     own_edge = edge + tl.program_id(0).to(tl.int64) * edge_length * LANES + tl.arange(0, LANES)
     first = tl.program_id(0).to(tl.int64) * LANES
-    zero = tl.zeros((LANES,), tl.uint32)
-    ones = (tl.zeros((LANES,), tl.int32) - 1).to(tl.uint32)
+    zero = tl.zeros((LANES,), tl.int32)  # the interpreter cannot invert unsigned words
+    ones = zero - 1
     while first < pairs:
         pair = tl.minimum(first + tl.arange(0, LANES), pairs - 1)
         a_start, a_length, _, b_length, j, target = _locate(
@@ -76,22 +76,22 @@ def bits_kernel(
                 rises, falls = rises + (ones,), falls + (zero,)
                 for p in tl.static_range(PLANES):
                     word = tl.load(words + (top // 32 + w) * PLANES + p, top + 32 * w < b_length, 0)
-                    pattern = pattern + (word.to(tl.uint32),)
+                    pattern = pattern + (word,)
             t = 0
             while t < longest_a:
                 symbol = tl.load(symbols + t, t < a_length, 0)
                 rise, fall = zero + 1, zero
                 if CHAINED:
-                    step = tl.load(own_edge + t * LANES, top > 0, 1).to(tl.uint32)
+                    step = tl.load(own_edge + t * LANES, top > 0, 1).to(tl.int32)
                     rise, fall = step & 1, step >> 1
                 new_rises, new_falls = (), ()
                 for w in tl.static_range(WORDS):
                     equal = ones
                     for p in tl.static_range(PLANES):
-                        equal &= pattern[w * PLANES + p] ^ (((symbol >> p) & 1) - 1).to(tl.uint32)
+                        equal &= pattern[w * PLANES + p] ^ (((symbol >> p) & 1) - 1)
                     up, down, rise, fall = _myers(equal, rises[w], falls[w], rise, fall)
                     new_rises, new_falls = new_rises + (up,), new_falls + (down,)
-                    rise, fall = rise >> 31, fall >> 31
+                    rise, fall = (rise >> 31) & 1, (fall >> 31) & 1
                 rises, falls = new_rises, new_falls
                 if CHAINED:
                     tl.store(own_edge + t * LANES, (rise | (fall << 1)).to(tl.int8))
@@ -111,8 +111,8 @@ def _net_rise(rises: Value, falls: Value, rows: Value, ones: Value, WORDS: tl.co
     total = tl.zeros(rows.shape, tl.int32)
     for w in tl.static_range(WORDS):
         spare = tl.minimum(tl.maximum(32 * (w + 1) - rows, 0), 31).to(tl.uint32)
-        own = tl.where(rows > 32 * w, ones >> spare, 0)
-        total += _popcount(rises[w] & own) - _popcount(falls[w] & own)
+        own = tl.where(rows > 32 * w, ones.to(tl.uint32) >> spare, 0)
+        total += _popcount(rises[w].to(tl.uint32) & own) - _popcount(falls[w].to(tl.uint32) & own)
     return total
 
 

@@ -236,7 +236,8 @@ def _collect(side: Any, pairs: Any, laid: Any, weights: Any, longest: int) -> No
 def backward(tariff: Any, work: Any, order: Any, starts: Any, arriving: Any, slopes: Any, found: Any, stop: Any) -> None:
     """`found` is (a, b, table, periods, distances); the table and the periods are added to."""
     a, b, table, periods, distances = found
-    lanes, width = _lanes(work.row), tariff.table.shape[1]
+    lanes, width, size = _lanes(work.row), tariff.table.shape[1], tariff.table.size
+    copies = len(table) // size  # a power of two: neighbouring lanes then need not wait for each other
     for block in range(len(starts) - 1):
         pairs = order[starts[block] : starts[block + 1]]
         rows, columns = _forward(tariff, work, pairs, distances, stop)
@@ -255,7 +256,7 @@ def backward(tariff: Any, work: Any, order: Any, starts: Any, arriving: Any, slo
             for at in range(0, columns * lanes, lanes):
                 for lane in range(lanes):
                     cell = np.uint64(at + lane)
-                    table[np.uint32(olds[lane] * width + news[cell])] += line[cell]
+                    table[np.uint32(olds[lane] * width + news[cell] + (lane & copies - 1) * size)] += line[cell]
         _enter(work, np.int64(0))
         leftward = _zero(work.row)
         for j in range(columns - 1, -1, -1):

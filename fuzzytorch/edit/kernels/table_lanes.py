@@ -18,7 +18,7 @@ from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
 from fuzzytorch.edit.kernels.stopping import stopped
 
-STRIP = 4
+STRIP = 6 if REGISTER_BYTES == 64 else 4  # as many rows as the registers hold
 BLOCK_BYTES = 2 * REGISTER_BYTES
 MOST_LISTED_TO_COMPARE = 16  # past this, looking costs up lane by lane is faster
 NO_SYMBOL = -1
@@ -37,6 +37,26 @@ class Workspace(NamedTuple):
     owners: np.ndarray  # the symbol of each row; the first entry counts the rows in use
     lookup: np.ndarray  # a cost for each of b's symbols, after one for padding
     line: np.ndarray  # (lane,)
+
+
+class _NotNegative:
+    """Such floats order as their bits do, and an integer minimum leaves the adders free."""
+
+    abs = staticmethod(xp.abs)
+
+    @staticmethod
+    def minimum(a: Vector, b: Vector) -> Vector:
+        bits = np.int32 if a.dtype == np.float32 else a.dtype
+        return xp.minimum(a.view(bits), b.view(bits)).view(a.dtype)
+
+
+def _height(prices: Any) -> int:
+    return STRIP - 2 * (len(prices.periods) > 1)
+
+
+@lanewise
+def _strip_height(prices: Any) -> Vector:
+    return prices.a.ids.size.constant(_height(prices))
 
 
 def _lanes(work: Workspace) -> int:
@@ -137,7 +157,9 @@ def _load_block(prices: Any, work: Any, members: Any, width: int) -> None:
 
 
 @lanewise
-def _start_top(work: Any) -> Vector:
+def _start_top(work: Any, out: Memory, at: Vector) -> Vector:
+    for line in range(0, _lanes(work) + 1, out.register_lanes):  # each query's result is far from the last
+        out.prefetch(at + line)
     zero = work.above.full(0, _lanes(work))
     work.above.store(0, zero)
     work.totals.store(zero.lanes, work.totals.full(0, zero.lanes))
@@ -158,7 +180,7 @@ def _read_strip(
 ) -> Any:
     """For each row: its place in the profile, deletion cost, symbol in b, predecessor and attributes."""
     a, count, strip = prices.a, len(prices.periods), []
-    for row in range(STRIP):
+    for row in range(_height(prices)):
         real, position = first + row < stop, xp.minimum(first + row, stop - 1)
         symbol, before = a.ids[position], a.ids[xp.maximum(position - 1, start)]
         strip.append(
@@ -206,20 +228,21 @@ def _next_column(state: Any, strip: Any, prices: Any, work: Any, j: Vector) -> A
     if _in_savings(work):
         return _next_savings(state, strip, work, at)
     (last, before_last), top, count = state, 2 * (at + lanes), len(prices.periods)
+    one = (prices.other >= 0).to(prices.other.dtype)  # unknown to LLVM: sums go to the idle multipliers
     insert, symbols = work.inserts.load(at, lanes), work.symbols.load(at, lanes)
     others = [work.attributes.load((j * count + k) * lanes, lanes) for k in range(count)]
     column = [work.above.load(top + lanes, lanes), work.above.load(top, lanes)]
     for row, (profile, delete, symbol, before, attributes) in enumerate(strip):
         substitute = work.profile.load(profile + at, lanes)
         for x, y, period in zip(attributes, others, prices.periods):
-            charge = formulas.apart(xp, x, y, period)
+            charge = formulas.apart(_NotNegative, x, y, period) * one
             substitute += (
                 charge
                 if prices.only_different is None
                 else xp.where(symbols == symbol, 0.0, charge)
             )
         value = formulas.cell(
-            xp, last[row + 1], column[-1], last[row + 2], substitute, delete, insert
+            _NotNegative, last[row + 1], column[-1], last[row + 2], substitute, delete, insert
         )
         if prices.transpose is not None:
             earlier = work.symbols.load(xp.maximum(at - lanes, 0), lanes)
@@ -258,10 +281,10 @@ def score_block(scorer: Any, members: Any, width: int, batch: Any, out: Any, sto
     _load_block(prices, work, members, width)
     for pick in range(picked):
         start, end = prices.a.offsets[picks[pick]], prices.a.offsets[picks[pick] + 1]
-        corner = _start_top(work)
+        corner = _start_top(work, out, targets[pick])
         for j in range(width):
             corner = _extend_top(corner, work, j)
-        for first in range(start, end, STRIP):
+        for first in range(start, end, _strip_height(prices)):
             if stopped(stop):
                 return
             if work.owners[0] + STRIP > room:

@@ -145,10 +145,11 @@ def _last_edit(prices: Any, spans: Any, i: int, j: int, table: Any, height: int,
 
 @kernel
 def trace(
-    prices: Any, first: int, counts: Any, buffers: Any, stride: int, script: Any, stop: Any
+    prices: Any, first: int, counts: Any, swaps: Any, buffers: Any, stride: int, script: Any, stop: Any
 ) -> None:
     """Count each kind of edit in pairs from `first`, and leave the last pair's script, reversed.
 
+    `swaps` marks the positions of a at which transpositions start.
     Only `stride` rows of a table are held, with checkpoints from which the others are remade.
     """
     (table, checkpoints, line), (operations, charges), height = buffers, script, stride + 2
@@ -173,6 +174,8 @@ def trace(
             operation, charges[length] = _last_edit(prices, spans, i, j, table, height, line)
             operations[length] = operation
             counts[pair, operation] += 1
+            if operation == TRANSPOSE:
+                swaps[spans[0] + i - 2] = True
             length += 1
             i -= (operation != INSERT) + (operation == TRANSPOSE)
             j -= (operation != DELETE) + (operation == TRANSPOSE)

@@ -1,0 +1,51 @@
+"""The soft kernels behind autograd. Backward redoes the forward pass, so no table is kept."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from fuzzytorch.edit.kernels import cpu_pair_lanes
+from fuzzytorch.edit.tariff import Positions, Tariff
+
+
+def _for(backend: str, wraps: tuple[bool, ...], only_different: bool | None, tensors: Any) -> Tariff:
+    arrays = [t.detach().contiguous() for t in tensors]
+    *sides, table, periods = [t.numpy() for t in arrays] if backend == "numba" else arrays
+    kept = tuple(period if wrap else None for period, wrap in zip(periods, wraps))
+    return Tariff(Positions(*sides[:6]), Positions(*sides[6:]), table, kept, only_different)
+
+
+def _on_gpu(tariff: Tariff, arriving: Tensor | None) -> tuple[Tensor, Tariff]:
+    from fuzzytorch.edit.kernels.cuda_soft import run
+
+    return run(tariff, arriving)
+
+
+class _Soft(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, options: tuple, *tensors: Tensor) -> Tensor:
+        ctx.options, tariff = options, _for(*options, tensors)  # type: ignore[call-arg]
+        ctx.save_for_backward(*tensors)
+        if options[0] == "triton":
+            return _on_gpu(tariff, None)[0]
+        return torch.from_numpy(cpu_pair_lanes.distances(tariff, soft=True))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, arriving: Tensor) -> tuple:
+        tariff, arriving = _for(*ctx.options, ctx.saved_tensors), arriving.contiguous()  # type: ignore[call-arg]
+        if ctx.options[0] == "triton":
+            a, b, table, periods, _ = _on_gpu(tariff, arriving)[1]
+        else:
+            a, b, table, periods, _ = cpu_pair_lanes.soft_gradients(tariff, arriving.numpy())
+        found = None, *a, *b, table, arriving.new_tensor(np.array([float(period) for period in periods]))
+        return tuple(torch.as_tensor(g) if needed else None for g, needed in zip(found, ctx.needs_input_grad))
+
+
+@torch.compiler.disable
+def soft_distances(backend: str, a: Positions, b: Positions, table: Tensor, periods: Tensor, wraps: tuple[bool, ...], only_different: bool) -> Tensor:
+    """-log2 of the sum of 2^-cost over all alignments of each pair."""
+    return _Soft.apply((backend, wraps, only_different or None), *a, *b, table, periods)

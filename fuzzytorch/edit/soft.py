@@ -1,0 +1,120 @@
+"""The soft edit distance as a function of tensors of costs and attributes."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fuzzytorch.backend.choice import Backend, resolve_backend
+from fuzzytorch.backend.lanes import VECTOR_BYTES
+from fuzzytorch.backend.memory import require_memory
+from fuzzytorch.edit.encoding import Attributed, Encoded, encode
+from fuzzytorch.edit.kernels import formulas
+from fuzzytorch.edit.kernels.soft_operator import soft_distances
+from fuzzytorch.edit.pricing import preceding
+from fuzzytorch.edit.problem import Normalize, check_pairs, divisors, normalisation_of
+from fuzzytorch.edit.tariff import Positions
+
+
+class CostTensors(NamedTuple):
+    """Costs over an alphabet of K symbols. The last entry of each axis stands for any other symbol."""
+
+    alphabet: Sequence[Hashable]
+    insert: Tensor  # (K + 1,), or by preceding symbol (K + 2, K + 1), whose last row starts a string
+    delete: Tensor
+    substitute: Tensor  # (K + 1, K + 1), old by new. Equal symbols outside the alphabet match for 0
+    weights: Tensor | None = None  # (3, attributes): the attribute, size and turn weights of `Costs`
+    attribute_rule: str = "always"
+
+
+def _attributes(given: Any, sequences: Any, encoded: Encoded, count: int, like: Tensor) -> Tensor:
+    """(positions, count), still attached to whatever made them."""
+    if given is not None:
+        tokens = sequences[0] if isinstance(sequences, tuple) else sequences
+        width = tokens.shape[1] if isinstance(tokens, Tensor) else max(encoded.longest, given.shape[1] if given.ndim == 3 else 0)
+        if given.shape != (len(encoded), width, count):
+            raise ValueError(f"attributes must be {(len(encoded), width, count)}, not {tuple(given.shape)}")
+        real = torch.from_numpy(np.arange(width) < encoded.lengths[:, None]).to(given.device)
+        if (bad := real & ~given.isfinite().all(2)).any():
+            raise ValueError(f"row {int(bad.nonzero()[0, 0])} has a NaN or infinite attribute")
+        return given[real].to(like.device)
+    if len(encoded.periods) != count and len(encoded.ids):
+        raise ValueError(f"the costs weigh {count} attributes, but the strings have {len(encoded.periods)}")
+    if encoded.attributes is None:
+        return like.new_zeros(len(encoded.ids), count)
+    if isinstance(sequences, Sequence) and any(isinstance(s, Attributed) and isinstance(s.attributes, Tensor) for s in sequences):
+        return torch.cat([torch.as_tensor(s.attributes).to(like.device).reshape(-1, count) for s in sequences])
+    return torch.from_numpy(encoded.attributes).to(like.device)
+
+
+def _positions(side: Encoded, symbols: np.ndarray, values: Tensor, gaps: Tensor, costs: CostTensors, periods: Sequence, origin: Tensor) -> Positions:
+    def put(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(gaps.device)
+
+    other, numbers = len(costs.alphabet), {symbol: i for i, symbol in enumerate(costs.alphabet)}
+    classes = np.array([numbers.get(s, other) for s in side.alphabet], np.int32).take(side.ids)
+    entries = classes if gaps.ndim == 1 else preceding(classes, side.offsets, other + 1) * (other + 1) + classes
+    gaps, columns = gaps.flatten().index_select(0, put(entries)), []
+    matches = torch.cat([costs.substitute.diagonal()[:-1], gaps.new_zeros(1)]).index_select(0, put(classes))
+    before = put(preceding(np.arange(len(classes)), side.offsets, None)) if periods else None
+    for x, period, start, (weight, size, turn) in zip(values.T, periods, origin, () if costs.weights is None else costs.weights.T):
+        x, full = (x % period * (2 / period), 2.0) if period else (x, None)
+        gaps = gaps + size * formulas.apart(torch, x, 0.0, full) + turn * formulas.apart(torch, x, x[before], full)
+        columns.append(weight * (x if period else x - start))
+    attributes = torch.stack(columns, 1) if columns else values
+    return Positions(put(side.offsets), put(symbols), put(classes), gaps, matches, attributes)
+
+
+def soft_paired(
+    a: Any,
+    b: Any,
+    costs: CostTensors,
+    *,
+    temperature: float = 0.1,
+    normalize: Normalize = False,
+    a_attributes: Tensor | None = None,
+    b_attributes: Tensor | None = None,
+    periods: Sequence[float | None] | None = None,
+    backend: Backend = "auto",
+) -> Tensor:
+    """-T log sum exp(-cost / T) over all alignments of a[i] with b[i], on the device of `costs`.
+
+    It is at most the hard distance, and tends to it as the temperature T falls. Sequences are as
+    for `paired`. Attributes come in `Attributed` strings, or padded as (pairs, width, count) with
+    their `periods`. Time is the sum of the tables' cells; memory is a few tables at a time.
+    """
+    table, size = costs.substitute, len(costs.alphabet) + 1
+    if not 0 < temperature < math.inf:
+        raise ValueError(f"temperature must be above 0, not {temperature}; use paired for the hard distance")
+    if table.shape != (size, size) or any(g.shape not in ((size,), (size + 1, size)) for g in costs[1:3]):
+        raise ValueError(f"an alphabet of {size - 1} symbols takes {size} costs on each axis: one more for all others")
+    if not all(((t >= 0) & t.isfinite()).all() for t in costs[1:5] if t is not None):  # type: ignore[union-attr,operator]
+        raise ValueError("soft costs must be finite and not negative")
+    if (backend := resolve_backend(backend, table.device)) == "torch":  # type: ignore[assignment]
+        raise ValueError("edit distance runs on Numba on the CPU, or on Triton on CUDA")
+    olds, news, normalisation = encode(a), encode(b), normalisation_of(normalize)
+    check_pairs(olds, news)
+    count = 0 if costs.weights is None else costs.weights.shape[1]
+    periods = tuple(periods or olds.periods or news.periods or [None] * count)
+    if any(side.periods not in ((), periods) for side in (olds, news)) or (count and len(periods) != count):
+        raise ValueError(f"the costs weigh {count} attributes with periods {periods}; the strings have {olds.periods} and {news.periods}")
+    x, y = _attributes(a_attributes, a, olds, count, table), _attributes(b_attributes, b, news, count, table)
+    if not len(olds):
+        return table.sum().expand(0)
+    if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (*costs[1:5], x, y)):  # type: ignore[union-attr]
+        largest = 2 * VECTOR_BYTES * float((olds.lengths * news.lengths).max())
+        require_memory(largest, "the gradient for sequences this long", "cut them into parts", table.device)
+    origin = torch.cat([y[:1], x[:1], x.new_zeros(1, count)]).detach()[0]
+    unit, dtype = temperature * math.log(2), torch.promote_types(table.dtype, torch.float32)
+    sides = [
+        _positions(olds, news.number(olds.alphabet).take(olds.ids), x, costs.delete, costs, periods, origin),
+        _positions(news, news.ids, y, costs.insert, costs, periods, origin),
+    ]
+    first, second = (Positions(*side[:3], *(t.to(dtype) / unit for t in side[3:])) for side in sides)
+    turns = table.new_zeros(0) if costs.weights is None else 2 * costs.weights[0]
+    wraps, different = tuple(map(bool, periods)), bool(count) and costs.attribute_rule == "different"
+    raw = soft_distances(backend, first, second, table.to(dtype) / unit, turns.to(dtype) / unit, wraps, different)
+    return raw * unit / divisors(normalisation, olds.lengths, news.lengths, raw.device)

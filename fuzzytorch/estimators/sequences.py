@@ -1,0 +1,56 @@
+"""From what users pass as strings to an encoded collection."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from fuzzytorch import edit
+from fuzzytorch.tables.names import find_columns, listed
+
+READINGS = ("auto", "symbols", "words", "points", "chain")
+SEGMENTS = 64
+_NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
+_POINTS = re.compile(rf"\s*{_NUMBER}[ ,]+{_NUMBER}\s*;\s*{_NUMBER}[ ,]+{_NUMBER}")
+
+
+def one_column(X: Any, name: str | None) -> tuple[Any, str | None]:
+    """The strings, and the name of their column if they have one."""
+    X = X.to_pandas() if hasattr(X, "column_names") else X
+    if isinstance(X, np.ndarray) and X.shape[1:] == (1,) and X.dtype.kind in "OUS":
+        return X[:, 0], None
+    if isinstance(X, pd.DataFrame):
+        if X.shape[1] > 1 and name is None:
+            raise ValueError(f"X has several columns; pass the one that holds the strings: {listed(list(X))}")
+        X = X.iloc[:, find_columns([name], list(X))[0] if X.shape[1] > 1 else 0]
+    return X, X.name if isinstance(X, pd.Series) and isinstance(X.name, str) else None
+
+
+def _is_stroke(item: Any) -> bool:
+    if isinstance(item, str):
+        return bool(_POINTS.match(item))
+    if isinstance(item, np.ndarray | Tensor):
+        return item.ndim == 2
+    return isinstance(item, list) and any(isinstance(point, list) or (isinstance(point, tuple) and isinstance(point[0], float)) for point in item[:1])
+
+
+def reading_of(strings: Any, asked: str) -> str:
+    """"auto" is points where most of the first strings look like them."""
+    if asked not in READINGS:
+        raise ValueError(f"read_as must be one of {READINGS}, not {asked!r}")
+    if asked != "auto":
+        return asked
+    first = list(strings[:20]) if isinstance(strings, list | np.ndarray | pd.Series | Tensor) else []
+    return "points" if 2 * sum(map(_is_stroke, first)) > len(first) else "symbols"
+
+
+def encode_as(strings: Any, reading: str, closed: bool) -> edit.Encoded:
+    if reading in ("points", "chain"):
+        strings = (edit.segments_from_points if reading == "points" else edit.segments_from_chain)(strings, SEGMENTS, closed)
+    elif closed:
+        raise ValueError("closed=True is for outlines: set read_as to 'points' or 'chain'")
+    elif reading == "words" and not isinstance(strings, str):
+        strings = [item.split() if isinstance(item, str) else item for item in strings]
+    return edit.encode(strings)

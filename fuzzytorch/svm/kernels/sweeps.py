@@ -1,0 +1,167 @@
+"""Row-at-a-time work on the CPU: products with dense or CSR rows, and dual coordinate descent.
+
+Each kernel takes `dense` (matrix, centre), `sparse` (starts, columns, values) and `gram` (matrix),
+of which all but one are None. Sums are in float64 whatever the data's type.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzytorch.backend import vector as xp
+from fuzzytorch.backend.jit import kernel, subroutine, summing
+from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.vector import Vector
+from fuzzytorch.svm.kernels import formulas
+
+AHEAD = 4  # rows that are being fetched while one is worked on
+SETTLED_BY = 2.0  # a row rests when its residual is this many times the typical violation
+
+
+@summing
+def _dot(dense: Any, sparse: Any, gram: Any, i: int, w: Any) -> float:
+    """For a Gram matrix, `w` holds the scores themselves."""
+    total = 0.0
+    if dense is not None:
+        row, centre = dense[0][i], dense[1]
+        for j in range(len(row)):
+            total += (row[j] - centre[j]) * w[j]
+    if sparse is not None:
+        starts, columns, values = sparse
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            total += values[at] * w[np.uint32(columns[at])]
+    if gram is not None:
+        total = w[i]
+    return total
+
+
+@subroutine
+def _add(dense: Any, sparse: Any, gram: Any, i: int, scale: float, w: Any) -> None:
+    if dense is not None:
+        row, centre = dense[0][i], dense[1]
+        for j in range(len(row)):
+            w[j] += scale * (row[j] - centre[j])
+    if sparse is not None:
+        starts, columns, values = sparse
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            w[np.uint32(columns[at])] += scale * values[at]
+    if gram is not None:
+        row = gram[i]
+        for j in range(len(row)):
+            w[j] += scale * row[j]
+
+
+@lanewise
+def _prefetch(array: Memory, at: Vector) -> None:
+    array.prefetch(at.to(np.int64))
+
+
+@subroutine
+def _fetch(dense: Any, sparse: Any, soon: int, later: int) -> None:
+    if dense is not None:
+        width = dense[0].shape[1]
+        for j in range(0, min(width, 128), 8):
+            _prefetch(dense[0], soon * width + j)
+    if sparse is not None:
+        starts, columns, values = sparse
+        _prefetch(starts, later)
+        for at in range(starts[soon], min(starts[soon + 1], starts[soon] + 128), 8):
+            _prefetch(values, at)
+            _prefetch(columns, at)
+
+
+@kernel
+def scores(dense: Any, sparse: Any, first: int, last: int, weights: Any, wanted: Any, out: Any) -> None:
+    """`wanted` is empty for all rows; the others get 0."""
+    for i in range(first, last):
+        for k in range(len(weights)):
+            out[k, i] = _dot(dense, sparse, None, i, weights[k]) if not wanted.size or wanted[k, i] else 0.0
+
+
+@kernel
+def pull(dense: Any, sparse: Any, first: int, last: int, alphas: Any, out: Any) -> None:
+    for i in range(first, last):
+        for k in range(len(alphas)):
+            if alphas[k, i]:
+                _add(dense, sparse, None, i, alphas[k, i], out[k])
+
+
+@summing
+def _square(dense: Any, sparse: Any, i: int) -> float:
+    total = 0.0
+    if dense is not None:
+        row, centre = dense[0][i], dense[1]
+        for j in range(len(row)):
+            total += (row[j] - centre[j]) ** 2
+    if sparse is not None:
+        for at in range(np.uint64(sparse[0][i]), np.uint64(sparse[0][i + 1])):
+            total += np.float64(sparse[2][at]) ** 2
+    return total
+
+
+@kernel
+def squares(dense: Any, sparse: Any, first: int, last: int, out: Any) -> None:
+    for i in range(first, last):
+        out[i] = _square(dense, sparse, i)
+
+
+@lanewise
+def _improve(alpha: Vector, residual: Vector, rate: Vector, epsilon: Vector, low: Vector, high: Vector) -> Any:
+    """The best multiplier with all others fixed, and this row's share of the gap before that."""
+    best, _ = formulas.multiplier(xp, alpha + rate * residual, rate * epsilon, low, high)
+    return best, formulas.loss(xp, residual, epsilon, low, high) - alpha * residual + epsilon * xp.abs(alpha)
+
+
+@subroutine
+def _shuffle(order: Any, count: int, seed: Any) -> Any:
+    for i in range(count - 1):
+        seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        j = i + np.int64((seed >> np.uint64(32)) * np.uint64(count - i) >> np.uint64(32))
+        order[i], order[j] = order[j], order[i]
+    return seed
+
+
+@kernel
+def descend(dense: Any, sparse: Any, gram: Any, rows: Any, w: Any, order: Any, terms: Any, state: Any, visits: int) -> bool:
+    """Visit about so many rows, or stop and return True when the gap seems small enough.
+
+    `rows` is (rows, 5): target, low, high, multiplier, and 1 over the row's curvature. The intercept
+    acts as a feature of squared size `rho`; a free one is then pushed until the multipliers sum to 0.
+    `state` is (intercept, sum of multipliers, dual objective, rows in play, resting distance, the gap
+    when all were last in play, visits so far).
+    """
+    epsilon, rho, free, relative, absolute = terms
+    b, balance, dual, count, resting = state[0], state[1], state[2], np.int64(state[3]), state[4]
+    seed, done = np.uint64(visits + count), False
+    while visits > 0 and not done:
+        seed, whole = _shuffle(order, count, seed), count == len(order)
+        visits, state[6] = visits - count - 16, state[6] + count + 16
+        gap, violation, moved, kept = 0.0, 0.0, 1, 0
+        for place in range(count):
+            i, soon, later = order[place], order[min(place + AHEAD, count - 1)], order[min(place + 2 * AHEAD, count - 1)]
+            _prefetch(rows, later * 5)
+            _fetch(dense, sparse, soon, later)
+            alpha, rate = rows[i, 3], rows[i, 4]
+            residual = rows[i, 0] - b - _dot(dense, sparse, gram, i, w)
+            best, share = _improve(alpha, residual, rate, epsilon, rows[i, 1], rows[i, 2])
+            change = best - alpha
+            if change:
+                _add(dense, sparse, gram, i, change, w)
+                rows[i, 3], b, balance, gap = best, b + rho * change, balance + change, gap + share
+                dual += change * (residual - change / rate / 2) - epsilon * (abs(best) - abs(alpha))
+                violation, moved = violation + (abs(residual) - epsilon) ** 2, moved + 1
+            elif (abs(residual) - epsilon) ** 2 > resting:
+                continue
+            order[place], order[kept] = order[kept], i
+            kept += 1
+        if free:
+            gap += rho * balance**2
+            b, dual = b + rho * balance, dual - rho * balance**2
+        allowed = max(relative * dual, absolute)
+        done, count, resting = whole and gap <= allowed, kept, SETTLED_BY**2 * violation / moved
+        if whole:
+            state[5] = gap
+        elif gap <= max(allowed / 2, state[5] / 30):
+            count = len(order)
+    state[0], state[1], state[2], state[3], state[4] = b, balance, dual, count, resting
+    return done

@@ -1,0 +1,120 @@
+"""Support vector machines as modules, and the loss that trains a linear one end to end."""
+
+from typing import Any, Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, Design, Sparse
+from fuzzytorch.svm.similarity import rbf_from
+
+
+def hinge_loss(
+    scores: Tensor,
+    targets: Tensor,
+    *,
+    squared: bool = False,
+    multiclass: Literal["ovr", "crammer_singer"] = "ovr",
+    sample_weight: Tensor | None = None,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+) -> Tensor:
+    """`max(0, 1 - y f)` for (rows,) or (rows, 1) scores, where a target above 0 is positive.
+
+    For (rows, classes) scores and class numbers, it is summed over each class against the rest, or
+    with "crammer_singer" taken on the lead of the right class over its best rival.
+
+    >>> hinge_loss(torch.tensor([2.0, 0.5]), torch.tensor([1, -1]))
+    tensor(0.7500)
+    """
+    if multiclass not in ("ovr", "crammer_singer") or reduction not in ("mean", "sum", "none"):
+        raise ValueError("multiclass must be 'ovr' or 'crammer_singer', and reduction 'mean', 'sum' or 'none'")
+    scores = scores[:, None] if scores.ndim == 1 else scores
+    if scores.ndim != 2 or targets.shape != scores.shape[:1]:
+        raise ValueError(f"expected (rows,) or (rows, classes) scores and (rows,) targets, not {tuple(scores.shape)} and {tuple(targets.shape)}")
+    classes = scores.shape[1]
+    valid = (targets == 0) | (targets.abs() == 1) if classes == 1 and targets.dtype != torch.bool else (targets >= 0) & (targets < max(classes, 2))
+    if not torch.compiler.is_compiling() and not valid.all():
+        raise ValueError(f"targets must be {'-1 and 1, or 0 and 1' if classes == 1 else f'from 0 to {classes - 1}'}, not {targets[~valid][0].item()}")
+    right = targets[:, None] > 0 if classes == 1 else targets[:, None] == torch.arange(classes, device=scores.device)
+    if classes == 1 or multiclass == "ovr":
+        margins = torch.where(right, scores, -scores)
+    else:
+        margins = (scores * right).sum(1, keepdim=True) - scores.masked_fill(right, -torch.inf).amax(1, keepdim=True)
+    losses = ((1 - margins).relu() ** (2 if squared else 1)).sum(1)
+    if sample_weight is not None:
+        losses = losses * (sample_weight / sample_weight.mean() if reduction == "mean" else sample_weight)
+    return losses if reduction == "none" else getattr(losses, reduction)()
+
+
+def design_of(x: Tensor) -> Design:
+    return Dense(x, centred=False) if x.layout == torch.strided else Sparse(x.to_sparse_csr())
+
+
+class LinearSVM(nn.Module):
+    """`w . x + b`: (..., features) -> (...,) for two classes, and otherwise (..., classes).
+
+    >>> svm = LinearSVM(3)
+    >>> svm.objective(torch.ones(4, 3), torch.tensor([1, 1, 0, 1]), C=0.5).item()
+    2.0
+    """
+
+    def __init__(self, features: int, classes: int = 2) -> None:
+        super().__init__()
+        if features < 1 or classes < 2:
+            raise ValueError("a LinearSVM needs at least one feature and two classes")
+        lines = 1 if classes == 2 else classes
+        self.weight, self.bias = nn.Parameter(torch.zeros(lines, features)), nn.Parameter(torch.zeros(lines))
+
+    @classmethod
+    def from_planes(cls, weights: Tensor, intercepts: Tensor) -> Self:
+        """From (lines, features) weights, such as those of `solve`, which are copied."""
+        svm = cls(1)
+        svm.weight, svm.bias = (nn.Parameter(part.detach().clone()) for part in (weights, intercepts))
+        return svm
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight
+        if x.shape[-1:] != weight.shape[1:]:
+            raise ValueError(f"x must be (..., {weight.shape[1]}), not {tuple(x.shape)}")
+        plain = torch.is_grad_enabled() or torch.compiler.is_compiling() or x.ndim != 2 or not x.is_floating_point()
+        if x.layout == torch.strided and (plain or x.dtype == weight.dtype or x.numel() < 1 << 16):
+            scores = nn.functional.linear(x.to(weight.dtype), weight, self.bias)
+        elif plain:
+            scores = x.to(weight.dtype) @ weight.T + self.bias
+        else:  # widens the rows as it goes, and not all at once
+            scores = design_of(x).scores(weight.detach().double()).T.to(weight.dtype) + self.bias
+        return scores[..., 0] if len(weight) == 1 else scores
+
+    def penalty(self) -> Tensor:
+        """|w|^2 / 2; the intercept is free."""
+        return self.weight.square().sum() / 2
+
+    def objective(self, x: Tensor, targets: Tensor, C: float = 1.0, **options: Any) -> Tensor:
+        """`penalty() + C * sum of hinge_loss`, which is what `solve` minimises."""
+        return self.penalty() + C * hinge_loss(self(x), targets, reduction="sum", **options)
+
+    def extra_repr(self) -> str:
+        return f"features={self.weight.shape[1]}, lines={len(self.weight)}"
+
+
+class KernelSVM(nn.Module):
+    """`sum_j a_j exp(-gamma |x - v_j|^2) + b` over the support vectors v_j; shapes as `LinearSVM`."""
+
+    vectors: Tensor
+
+    def __init__(self, vectors: Tensor, alphas: Tensor, intercepts: Tensor, gamma: float) -> None:
+        super().__init__()
+        self.register_buffer("vectors", vectors)
+        self.head, self.gamma = LinearSVM.from_planes(alphas, intercepts), gamma
+
+    def forward(self, x: Tensor) -> Tensor:
+        vectors = self.vectors
+        if vectors.layout != torch.strided:
+            held = Sparse(vectors)
+        else:
+            held = Dense(vectors, centred=True)  # type: ignore[assignment]
+        step, rows, parts = CHUNK_CELLS[x.device.type] // max(vectors.shape) + 16, design_of(x) if x.layout != torch.strided else None, []
+        for start in range(0, max(len(x), 1), step):
+            block = (rows.block(slice(start, start + step)) if rows else x[start : start + step]) - held.centre
+            parts.append(self.head(rbf_from(held.scores(block), block.square().sum(1), held.squares, self.gamma)))
+        return torch.cat(parts)
