@@ -1,6 +1,6 @@
 defaults:
   - experiment_schema
-  - data: digits
+  - data: auto
   - model: fuzzy
   - shape: gaussian
   - trainer: default

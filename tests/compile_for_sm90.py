@@ -62,7 +62,9 @@ def edit_work():
     segments = [Attributed("a", [[1, 2]], (None, 360))]
     cdist(segments, segments, backend="triton")
     SoftEditDistance(backend="triton")(["ab"], ["b"]).sum().backward()
-    SoftEditDistance(periods=(None, 360), backend="triton").double()(segments, segments).sum().backward()
+    SoftEditDistance(periods=(None, 360), backend="triton").double()(
+        segments, segments
+    ).sum().backward()
 
 
 if __name__ == "__main__":

@@ -1,3 +1,3 @@
-name: table
+name: auto  # after the file
 path: ???
 label: label

@@ -39,4 +39,6 @@ def subroutine(function: Callable[..., Any]) -> Any:
 
 def summing(function: Callable[..., Any]) -> Any:
     """A subroutine whose sums may be reordered, so that they vectorise."""
-    return numba.njit(function, no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS)
+    return numba.njit(
+        function, no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS
+    )

@@ -22,7 +22,9 @@ def keep_in(kept: dict[str, Any]) -> None:
     _local.kept = kept
 
 
-def scratch(purpose: str, size: int, dtype: np.dtype, largest_kept: int = LARGEST_KEPT) -> np.ndarray:
+def scratch(
+    purpose: str, size: int, dtype: np.dtype, largest_kept: int = LARGEST_KEPT
+) -> np.ndarray:
     """At least `size` elements, valid until this thread next asks for the same purpose."""
     kept = _local.__dict__.setdefault("kept", {})
     array = kept.get(purpose)

@@ -63,8 +63,14 @@ def call_on_each(team: Team, task: Callable[[], None]) -> None:
     caller = threading.get_ident()
 
     def enter(_: Any) -> None:
-        if threading.get_ident() != caller:  # Python forgets a borrowed thread's locals after each call
-            scratch.keep_in(_kept.setdefault(threading.get_ident(), {}) if caller == threading.main_thread().ident else {})
+        if (
+            threading.get_ident() != caller
+        ):  # Python forgets a borrowed thread's locals after each call
+            scratch.keep_in(
+                _kept.setdefault(threading.get_ident(), {})
+                if caller == threading.main_thread().ident
+                else {}
+            )
         task()
 
     _PARALLEL(team[0])(_TASK(enter), None, team[1], 0)

@@ -80,7 +80,9 @@ def share(
     return [results[turn] for turn in range(threads)]
 
 
-def _call_on_pool(task: Callable[[], None], threads: int, errors: list[BaseException], stop: np.ndarray | None) -> None:
+def _call_on_pool(
+    task: Callable[[], None], threads: int, errors: list[BaseException], stop: np.ndarray | None
+) -> None:
     # A thread that only waits can hear Ctrl-C in the middle of a kernel.
     watching = stop is not None
     others = [_pool(torch.get_num_threads()).submit(task) for _ in range(threads - (not watching))]

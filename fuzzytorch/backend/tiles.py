@@ -18,7 +18,7 @@ def lanes_of(array: Memory, registers: Any) -> Vector:
 
 
 @lanewise
-def _register_lanes(array: Memory) -> Vector:
+def register_lanes(array: Memory) -> Vector:
     return array.size.constant(array.register_lanes)
 
 
@@ -41,7 +41,7 @@ def transpose(source: Any, target: Any) -> None:
     Where the target has more columns than the source has rows, the rest are zeroed.
     """
     (values, start, stride, rows, columns), (out, first, out_stride, out_columns) = source, target
-    size = _register_lanes(values)
+    size = register_lanes(values)
     for row in range(0, out_columns, size):
         for column in range(0, columns, size):
             _transpose_tile(
@@ -128,7 +128,7 @@ def add_row_products(a: Any, b: Any, stride: int, width: int, target: Any) -> No
     for i in range(0, a_rows, DOT_TILE):
         for j in range(0, b_rows, TILE):
             dots = _no_dots(a_values)
-            for lane in range(0, width, _register_lanes(a_values)):
+            for lane in range(0, width, register_lanes(a_values)):
                 dots = _add_dots(
                     dots, a_values, i * stride + lane, b_values, j * stride + lane, stride
                 )

@@ -20,11 +20,17 @@ def read_costs(path: Path) -> Costs:
     frame = table.read({old: "verbatim", new: "verbatim", cost: "number"})
     pairs: dict[tuple[str, str], float] = {}
     with table.naming_errors():
-        for row, a, b, value in frame.astype({old: "string", new: "string"}).fillna({old: "", new: ""}).itertuples():
+        for row, a, b, value in (
+            frame.astype({old: "string", new: "string"}).fillna({old: "", new: ""}).itertuples()
+        ):
             if max(len(a), len(b)) != 1:
-                raise ValueError(f"row {row}: old and new take one character each, or one of them none; not {a!r} and {b!r}")
+                raise ValueError(
+                    f"row {row}: old and new take one character each, or one of them none; not {a!r} and {b!r}"
+                )
             if not value >= 0 or pairs.setdefault((a, b), value) != value:
-                raise ValueError(f"row {row}: {a!r} to {b!r} needs one cost that is not negative, not {value}")
+                raise ValueError(
+                    f"row {row}: {a!r} to {b!r} needs one cost that is not negative, not {value}"
+                )
     return Costs(
         {b: value for (a, b), value in pairs.items() if not a},
         {a: value for (a, b), value in pairs.items() if not b},

@@ -8,30 +8,64 @@ import numpy as np
 from sklearn.base import clone
 
 from fuzzytorch.backend.choice import resolve_device
-from fuzzytorch.cli import options
+from fuzzytorch.cli.cost_files import read_costs
+from fuzzytorch.cli.training_data import read_examples
+from fuzzytorch.estimators.edit import EditNeighborsClassifier
 from fuzzytorch.estimators.evaluation import fit_rows, held_out_folds, take_rows
 from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
+from fuzzytorch.estimators.svm import SupportVectorClassifier
 from fuzzytorch.persistence.files import save
+from fuzzytorch.tables.schema import Schema
 from fuzzytorch.tables.writer import check_output
 
 # Folds are held out in turn until this many rows have been tested.
 ENOUGH_TEST_ROWS = 1000
 MOST_COLUMNS_LISTED = 40
+_FOR_TABLES = ("balanced", "categorical", "numeric")
+OWN_OPTIONS = {
+    "fuzzy": ("sets", "shape", "prototypes", "closed_form", *_FOR_TABLES),
+    "svm": ("C", "kernel", "gamma", *_FOR_TABLES),
+    "edit": ("column", "neighbors", "costs", "learn_costs", "normalize", "read_as", "closed"),
+}
 
 
 def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def _estimator(arguments: argparse.Namespace) -> Any:
-    shared = {
-        "device": arguments.device,
-        "class_weight": "balanced" if arguments.balanced else None,
-    }
-    chosen = _given(arguments, "sets", "shape", "prototypes")
+def _estimator(arguments: argparse.Namespace, sparse: bool) -> Any:
+    shared = {"device": arguments.device, "random_state": arguments.seed}
+    if arguments.model == "edit":
+        costs, count = (
+            arguments.costs and read_costs(arguments.costs),
+            arguments.neighbors or "auto",
+        )
+        return EditNeighborsClassifier(
+            count,
+            costs,
+            **_given(arguments, "learn_costs", "normalize", "read_as", "closed"),
+            **shared,
+        )
+    shared["class_weight"] = "balanced" if arguments.balanced else None
+    if arguments.model == "svm":
+        chosen = _given(arguments, "C", "kernel", "gamma")
+        return SupportVectorClassifier(
+            **chosen, probability=True, preprocess=None if sparse else "standard", **shared
+        )
     return FuzzyProjectionClassifier(
-        learn=not arguments.closed_form, random_state=arguments.seed, **chosen, **shared
+        learn=not arguments.closed_form,
+        **_given(arguments, "sets", "shape", "prototypes"),
+        **shared,
     )
+
+
+def _refuse_foreign_options(arguments: argparse.Namespace) -> None:
+    for name in sorted(
+        {name for names in OWN_OPTIONS.values() for name in names} - {*OWN_OPTIONS[arguments.model]}
+    ):
+        if getattr(arguments, name):
+            owners = " or ".join(model for model, names in OWN_OPTIONS.items() if name in names)
+            raise ValueError(f"--{name.replace('_', '-')} goes with --model {owners}")
 
 
 def _describe_columns(model: Any) -> None:
@@ -59,7 +93,8 @@ def _held_out_report(
     right: list[np.ndarray] = []
     rows: list[np.ndarray] = []
     for train, test in held_out_folds(y, groups, 5, seed):
-        if sum(map(len, rows)) < ENOUGH_TEST_ROWS:
+        wanted = getattr(estimator, "n_neighbors", "auto")
+        if sum(map(len, rows)) < ENOUGH_TEST_ROWS and (wanted == "auto" or wanted <= len(train)):
             model = fit_rows(clone(estimator), X, y, groups, train)
             right.append(model.predict(take_rows(X, test)) == y[test])
             rows.append(test)
@@ -77,29 +112,26 @@ def _held_out_report(
 
 
 def fit_file(arguments: argparse.Namespace) -> None:
-    check_output(arguments.out, [arguments.data])
+    check_output(arguments.out, [arguments.data, *filter(None, [arguments.costs])])
     resolve_device(arguments.device)
-    estimator, table = _estimator(arguments), options.open_table(arguments.data, arguments)
-    if arguments.label is None:
-        raise ValueError(
-            f"give --label, one of {table.path}'s columns: {', '.join(table.names[:40])}"
-        )
-    X, keys = options.read_features(table, arguments, arguments.label, arguments.subject)
-    y, groups = (
-        keys.iloc[:, 0].to_numpy(),
-        keys.iloc[:, 1].to_numpy() if arguments.subject else None,
-    )
-    if len(classes := set(y)) < 2:
-        raise ValueError(
-            f"{table.path}: column {keys.columns[0]!r} has only one class, {str(*classes)!r}"
-        )
+    _refuse_foreign_options(arguments)
+    table, X, y, groups, label, numbering = read_examples(arguments)
+    estimator = _estimator(arguments, numbering is not None)
+    if len(classes := set(y)) == 1:
+        raise ValueError(f"{table.path}: column {label!r} has only one class, {str(*classes)!r}")
     with table.naming_errors():
         model = fit_rows(clone(estimator), X, y, groups)
-        print(
-            f"Fitted to {len(y):,} rows and {len(classes)} classes of {keys.columns[0]!r}, using:"
-        )
-        _describe_columns(model)
+        print(f"Fitted to {len(y):,} rows and {len(classes)} classes of {label!r}, using:")
+        if numbering is None:
+            _describe_columns(model)
+        else:
+            model.schema_ = Schema(numbering, named=False)
+            print(
+                f"  {len(numbering) - numbering.spare:,} features, numbered from {numbering.first_index}"
+            )
         print(model.summary(), flush=True)
+        if arguments.model == "svm":
+            estimator.set_params(probability=False)
         print(_held_out_report(estimator, X, y, groups, arguments.subject, arguments.seed))
     save(model, arguments.out)
     print(f"Saved {arguments.out}")

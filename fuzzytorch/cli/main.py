@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from fuzzytorch import __version__
-from fuzzytorch.cli import fit, predict, run, search
+from fuzzytorch.cli import compare, explain, fit, match, predict, run, search
 
-COMMANDS = (run, fit, predict, search)
+COMMANDS = (run, fit, predict, explain, match, search, compare)
 
 
 def build_parser() -> argparse.ArgumentParser:

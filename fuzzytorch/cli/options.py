@@ -38,7 +38,15 @@ def add_columns(parser: argparse.ArgumentParser, flag: str, purpose: str) -> Non
 
 
 def add_table_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="FILE", help=".csv or .parquet; default: standard output")
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help=".csv or .parquet; default: standard output"
+    )
+
+
+def add_string_column(parser: Any) -> None:
+    parser.add_argument(
+        "--column", metavar="COL", help="holds an edit model's strings, where several could"
+    )
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
@@ -58,6 +66,14 @@ def columns_of(table: "Table", asked: Sequence[str]) -> list[str]:
         part for name in asked for part in ([name] if name in table.names else name.split(","))
     ]
     return list(dict.fromkeys(table.find(names)))
+
+
+def check_report(path: Path, *inputs: Path | None) -> None:
+    from fuzzytorch.tables.writer import check_output
+
+    check_output(path, filter(None, inputs))
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"{path}: a report's name must end in .html")
 
 
 def note(message: str) -> None:
@@ -88,11 +104,15 @@ def add_column_roles(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_features(table: "Table", arguments: argparse.Namespace, *keys: str | None) -> "Dataset":
+def read_features(
+    table: "Table", arguments: argparse.Namespace, *keys: str | None, say: Any = print
+) -> "Dataset":
     """The table as the column options describe it; `keys` are the label and any grouping columns."""
     from fuzzytorch.tables.dataset import read_dataset
 
     roles = (
         columns_of(table, getattr(arguments, role)) for role in ("drop", "categorical", "numeric")
     )
-    return read_dataset(table, table.find([key for key in keys if key is not None]), *roles)
+    return read_dataset(
+        table, table.find([key for key in keys if key is not None]), *roles, say=say
+    )

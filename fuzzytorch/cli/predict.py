@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_table_output(parser)
     parser.add_argument("--proba", action="store_true", help="add each class's probability")
     options.add_columns(parser, "--keep", "copy this input column to the output")
+    options.add_string_column(parser)
     options.add_device(parser)
     parser.add_argument(
         "--batch-size", type=options.positive, metavar="N", help="most rows a model call"

@@ -10,10 +10,9 @@ import pyarrow as pa
 
 from fuzzytorch.backend.ranks import Ranks
 from fuzzytorch.cli import options
-from fuzzytorch.persistence.files import load
+from fuzzytorch.cli.model_input import load_estimator, open_for
 from fuzzytorch.tables.names import listed
-from fuzzytorch.tables.reader import Chunk, Table
-from fuzzytorch.tables.schema import Schema
+from fuzzytorch.tables.reader import Chunk
 from fuzzytorch.tables.writer import check_output, table_writer
 
 Item = TypeVar("Item")
@@ -39,44 +38,19 @@ def _decide(model: Any, rows: Any, proba: bool) -> dict[str, Any]:
     return columns
 
 
-def model_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chunk]:
-    """The model's columns, read with the types that it learned, whatever they look like here."""
-    if schema.named and table.named:
-        names = table.find(schema.names)
-    else:
-        names = (
-            table.names
-            if len(table.names) == len(schema.names)
-            else [n for n in table.names if n not in keep]
-        )
-        if len(names) != len(schema.names):
-            raise ValueError(
-                f"{table.path}: without names to match by, the model needs exactly "
-                f"{len(schema.names)} columns, not {len(names)}"
-            )
-    readings = {name: column.kind for name, column in zip(names, schema.columns)}
-    for frame, kept in table.chunks(readings, keep):
-        yield Chunk(frame.set_axis(schema.names, axis=1), kept)
-
-
 def predict_file(arguments: argparse.Namespace) -> None:
     ranks = Ranks.from_environment()
     if arguments.out:
         check_output(arguments.out, [arguments.model, arguments.data])
-    model = load(arguments.model, ranks.device(arguments.device))
-    if not hasattr(model, "predict"):
-        raise ValueError(
-            f"{arguments.model}: it holds a {type(model).__name__}, not a fitted estimator"
-        )
+    model = load_estimator(arguments.model, ranks.device(arguments.device))
     if arguments.proba and not hasattr(model, "predict_proba"):
         raise ValueError(f"{arguments.model}: this model has no probabilities")
-    table = options.open_table(arguments.data, arguments)
-    keep = options.columns_of(table, arguments.keep)
-    chunks = model_chunks(model.schema_, table, keep)
+    table, chunks = open_for(model, arguments, arguments.keep)
     step = arguments.batch_size or SCORES_AT_ONCE // len(getattr(model, "classes_", [0])) + 1
 
     def results(chunk: Chunk, start: int) -> pa.Table:
         rows, kept = chunk.frame[start : start + step], chunk.kept[start : start + step]
+        keep = kept.column_names
         with table.naming_errors():
             own = pa.table(_decide(model, rows[ranks.part_of(rows.shape[0])], arguments.proba))
         if clashes := [name for name in keep if name in own.column_names]:

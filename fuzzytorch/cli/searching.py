@@ -52,7 +52,9 @@ def _read(table: Table, asked: str | None, keep: list[str]) -> Side:
         columns = [pa.array(frame.index), pa.array(strings, pa.large_string()), *kept.columns]
         parts.append(pa.table(columns, ["", "", *keep]).filter(filled))
     if blank:
-        options.note(f"{table.path}: {blank:,} blank {'cells match' if blank > 1 else 'cell matches'} nothing.")
+        options.note(
+            f"{table.path}: {blank:,} blank {'cells match' if blank > 1 else 'cell matches'} nothing."
+        )
     if not sum(map(len, parts)):
         raise ValueError(f"{table.path}: it has no strings")
     shown = pa.concat_tables(parts).combine_chunks()
@@ -60,11 +62,19 @@ def _read(table: Table, asked: str | None, keep: list[str]) -> Side:
         return Side(edit.encode(shown.column(1)), shown)
 
 
-def _matches(queries: edit.Encoded, choices: edit.Encoded, part: slice, arguments: argparse.Namespace, **how: Any) -> tuple[torch.Tensor, ...]:
+def _matches(
+    queries: edit.Encoded,
+    choices: edit.Encoded,
+    part: slice,
+    arguments: argparse.Namespace,
+    **how: Any,
+) -> tuple[torch.Tensor, ...]:
     """(query, choice, distance) for one part of the queries."""
     alone, start = queries is choices, part.start
     if arguments.within is not None:
-        i, j, distances = edit.within(queries[part], choices[start:] if alone else choices, arguments.within, **how)
+        i, j, distances = edit.within(
+            queries[part], choices[start:] if alone else choices, arguments.within, **how
+        )
         wanted = j > i if alone else slice(None)
         return i[wanted] + start, j[wanted] + start * alone, distances[wanted]
     distances, j = edit.topk(queries[part], choices, arguments.k + alone, **how)
@@ -80,10 +90,14 @@ def _open(paths: list[Path], arguments: argparse.Namespace) -> Iterator[Side]:
     columns = (arguments.column or [None]) * 2
     tables = [options.open_table(path, arguments, holds_lines(path)) for path in paths]
     known = {name for table in tables for name in table.names}
-    asked = [part for name in arguments.keep for part in ([name] if name in known else name.split(","))]
+    asked = [
+        part for name in arguments.keep for part in ([name] if name in known else name.split(","))
+    ]
     kept = [_kept(table, asked) for table in tables]
     if absent := [name for name in asked if not any(name in found for found in kept)]:
-        raise ValueError(f"no column named {listed(absent)} to keep; the columns are {listed(sorted(known), 30)}")
+        raise ValueError(
+            f"no column named {listed(absent)} to keep; the columns are {listed(sorted(known), 30)}"
+        )
     for table, column, found in zip(tables, columns, kept):
         yield _read(table, column, list(dict.fromkeys(found.values())))
 
@@ -100,10 +114,21 @@ def search_files(arguments: argparse.Namespace) -> None:
     with table_writer(arguments.out) as write, options.progress(total, "queries") as bar:
         while start < total:
             began, part = time.perf_counter(), slice(start, min(start + size, total))
-            i, j, distances = (t.numpy() for t in _matches(queries.encoded, choices.encoded, part, arguments, **how))
-            write(pa.table(queries.columns("query", i) | choices.columns("choice", j) | {"distance": distances}))
+            i, j, distances = (
+                t.numpy()
+                for t in _matches(queries.encoded, choices.encoded, part, arguments, **how)
+            )
+            write(
+                pa.table(
+                    queries.columns("query", i)
+                    | choices.columns("choice", j)
+                    | {"distance": distances}
+                )
+            )
             bar.update(part.stop - start)
             start, count = part.stop, count + len(i)
             quick = time.perf_counter() - began < SECONDS_A_PART and len(i) < MOST_MATCHES_A_PART
             size *= 1 + quick
-    options.note(f"Found {count:,} pair{'s' * (count != 1)} for {total:,} string{'s' * (total != 1)}.")
+    options.note(
+        f"Found {count:,} pair{'s' * (count != 1)} for {total:,} string{'s' * (total != 1)}."
+    )

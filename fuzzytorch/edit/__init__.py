@@ -5,22 +5,34 @@ from fuzzytorch.edit.costs import Costs
 from fuzzytorch.edit.distances import cdist, paired, topk, within
 from fuzzytorch.edit.encoding import Attributed, Encoded, encode
 from fuzzytorch.edit.module import EditDistance
-from fuzzytorch.edit.shapes import segment_costs, segments_from_chain, segments_from_points, slope_symbols
+from fuzzytorch.edit.shapes import (
+    segment_costs,
+    segments_from_chain,
+    segments_from_points,
+    slope_symbols,
+)
 from fuzzytorch.edit.soft import CostTensors, soft_paired
 from fuzzytorch.edit.soft_module import SoftEditDistance
 
 __all__ = [
     "Alignment",
     "Attributed",
+    "CostTensors",
     "Costs",
     "Edit",
     "EditDistance",
     "Encoded",
-    "align", "CostTensors", "SoftEditDistance", "soft_paired", "segment_costs", "segments_from_chain", "segments_from_points", "slope_symbols",
+    "SoftEditDistance",
+    "align",
     "cdist",
     "counts",
     "encode",
     "paired",
+    "segment_costs",
+    "segments_from_chain",
+    "segments_from_points",
+    "slope_symbols",
+    "soft_paired",
     "topk",
     "within",
 ]

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.edit.distances import Options, pairs_problem
 from fuzzytorch.edit.costs import Costs
+from fuzzytorch.edit.distances import Options, pairs_problem
 from fuzzytorch.edit.encoding import Encoded
 from fuzzytorch.edit.kernels import cpu_pairs
 from fuzzytorch.edit.kernels.table_pairs import (
@@ -76,7 +76,12 @@ def align(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
     s | | | s | i
     s i t t i n g
     """
-    problem = pairs_problem([a], [b], **options)
+    return align_first([a], [b], **options)
+
+
+def align_first(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
+    """`align` for two collections of one sequence each."""
+    problem = pairs_problem(a, b, **options)
     _, _, operations, charges = cpu_pairs.traces(problem)
     olds, news, steps, i, j = problem.a.symbols(0), problem.b.symbols(0), Alignment(), 0, 0
     for operation, charge in zip(operations.tolist(), charges.tolist()):

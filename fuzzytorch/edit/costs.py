@@ -193,10 +193,16 @@ class Costs:
     def weights_for(self, count: int) -> list[np.ndarray]:
         """The attribute, size and turn weights, for strings with that many attributes."""
         found = []
-        for name, fallback in (("attribute_weights", 1.0), ("size_weights", 0.0), ("turn_weights", 0.0)):
+        for name, fallback in (
+            ("attribute_weights", 1.0),
+            ("size_weights", 0.0),
+            ("turn_weights", 0.0),
+        ):
             given = getattr(self, name)
             if given is not None and (len(given) != count or not np.isfinite(given).all()):
-                raise ValueError(f"{name} must be {count} finite numbers, one for each attribute, not {given}")
+                raise ValueError(
+                    f"{name} must be {count} finite numbers, one for each attribute, not {given}"
+                )
             found.append(np.full(count, fallback) if given is None else given)
         return found
 

@@ -20,7 +20,9 @@ def segment_costs(length: float = 8.0, angle: float = 1.0, turn: float = 0.5) ->
     A substitution costs `length |l - l'| + angle d(a, a')`, where d is 0 for equal and 1 for
     opposite directions. An insertion or deletion costs `length l + turn d(a, preceding a)`.
     """
-    return Costs(0, 0, 0, attribute_weights=[length, angle], size_weights=[length, 0], turn_weights=[0, turn])
+    return Costs(
+        0, 0, 0, attribute_weights=[length, angle], size_weights=[length, 0], turn_weights=[0, turn]
+    )
 
 
 def _points(row: int, stroke: Any) -> np.ndarray:
@@ -31,7 +33,9 @@ def _points(row: int, stroke: Any) -> np.ndarray:
     except (TypeError, ValueError):
         points = np.zeros(0)
     if points.ndim != 2 or points.shape[1] != 2 or not len(points) or not np.isfinite(points).all():
-        raise ValueError(f"row {row}: points must be finite (x, y) pairs or 'x y;x y;...', not {stroke!r:.60}")
+        raise ValueError(
+            f"row {row}: points must be finite (x, y) pairs or 'x y;x y;...', not {stroke!r:.60}"
+        )
     return points
 
 
@@ -59,7 +63,9 @@ def _segments(steps: np.ndarray, count: int | None, closed: bool) -> Attributed:
         corners = corners[np.r_[True, bends, True]]
     else:
         along = np.r_[0, np.hypot(*steps.T).cumsum()]
-        corners = np.stack([np.interp(np.linspace(0, along[-1], count + 1), along, c) for c in corners.T], 1)
+        corners = np.stack(
+            [np.interp(np.linspace(0, along[-1], count + 1), along, c) for c in corners.T], 1
+        )
     x, y = np.diff(corners, axis=0).T
     lengths = np.hypot(x, y)
     attributes = np.c_[lengths / (lengths.sum() or 1), np.degrees(np.arctan2(y, x))]
@@ -74,7 +80,9 @@ def _many(items: Any, what: str) -> Any:
     return enumerate(items.to_pylist() if hasattr(items, "to_pylist") else items)
 
 
-def segments_from_points(strokes: Any, count: int | None = SEGMENTS, closed: bool = False) -> list[Attributed]:
+def segments_from_points(
+    strokes: Any, count: int | None = SEGMENTS, closed: bool = False
+) -> list[Attributed]:
     """Each stroke, (points, 2) or "x y;x y;...", as segments with attributes (length share, degrees).
 
     The path is cut into `count` equal parts, or with None at its own corners. If `closed`, it
@@ -87,7 +95,12 @@ def segments_from_points(strokes: Any, count: int | None = SEGMENTS, closed: boo
     return [_segments(np.diff(path, axis=0), count, closed) for path in paths]
 
 
-def segments_from_chain(codes: Any, count: int | None = SEGMENTS, closed: bool = False, directions: Sequence[float] = FREEMAN) -> list[Attributed]:
+def segments_from_chain(
+    codes: Any,
+    count: int | None = SEGMENTS,
+    closed: bool = False,
+    directions: Sequence[float] = FREEMAN,
+) -> list[Attributed]:
     """As `segments_from_points`, from strings or lists of digits. Each steps to a neighbouring cell."""
     radians = np.radians(directions)
     moves = np.c_[np.cos(radians), np.sin(radians)].round(12)
@@ -97,7 +110,9 @@ def segments_from_chain(codes: Any, count: int | None = SEGMENTS, closed: bool =
         try:
             steps = moves[[digits[digit] for digit in code]]
         except (KeyError, TypeError):
-            raise ValueError(f"row {row}: a chain code takes the digits 0 to {len(moves) - 1}, not {code!r:.60}") from None
+            raise ValueError(
+                f"row {row}: a chain code takes the digits 0 to {len(moves) - 1}, not {code!r:.60}"
+            ) from None
         found.append(_segments(steps, count, closed))
     return found
 
@@ -115,5 +130,7 @@ def slope_symbols(segments: Sequence[Attributed], flat: float = 22.5) -> list[At
         kinds = np.where(np.abs(rise) <= np.sin(np.radians(flat)), 0, np.sign(rise)).astype(int)
         starts = np.flatnonzero(np.diff(kinds, prepend=2))
         runs = np.add.reduceat(lengths, starts) if len(starts) else lengths
-        found.append(Attributed("".join("hud"[kind] for kind in kinds[starts]), runs[:, None], (None,)))
+        found.append(
+            Attributed("".join("hud"[kind] for kind in kinds[starts]), runs[:, None], (None,))
+        )
     return found

@@ -23,10 +23,14 @@ class CostTensors(NamedTuple):
     """Costs over an alphabet of K symbols. The last entry of each axis stands for any other symbol."""
 
     alphabet: Sequence[Hashable]
-    insert: Tensor  # (K + 1,), or by preceding symbol (K + 2, K + 1), whose last row starts a string
+    insert: (
+        Tensor  # (K + 1,), or by preceding symbol (K + 2, K + 1), whose last row starts a string
+    )
     delete: Tensor
     substitute: Tensor  # (K + 1, K + 1), old by new. Equal symbols outside the alphabet match for 0
-    weights: Tensor | None = None  # (3, attributes): the attribute, size and turn weights of `Costs`
+    weights: Tensor | None = (
+        None  # (3, attributes): the attribute, size and turn weights of `Costs`
+    )
     attribute_rule: str = "always"
 
 
@@ -34,35 +38,67 @@ def _attributes(given: Any, sequences: Any, encoded: Encoded, count: int, like: 
     """(positions, count), still attached to whatever made them."""
     if given is not None:
         tokens = sequences[0] if isinstance(sequences, tuple) else sequences
-        width = tokens.shape[1] if isinstance(tokens, Tensor) else max(encoded.longest, given.shape[1] if given.ndim == 3 else 0)
+        width = (
+            tokens.shape[1]
+            if isinstance(tokens, Tensor)
+            else max(encoded.longest, given.shape[1] if given.ndim == 3 else 0)
+        )
         if given.shape != (len(encoded), width, count):
-            raise ValueError(f"attributes must be {(len(encoded), width, count)}, not {tuple(given.shape)}")
+            raise ValueError(
+                f"attributes must be {(len(encoded), width, count)}, not {tuple(given.shape)}"
+            )
         real = torch.from_numpy(np.arange(width) < encoded.lengths[:, None]).to(given.device)
         if (bad := real & ~given.isfinite().all(2)).any():
             raise ValueError(f"row {int(bad.nonzero()[0, 0])} has a NaN or infinite attribute")
         return given[real].to(like.device)
     if len(encoded.periods) != count and len(encoded.ids):
-        raise ValueError(f"the costs weigh {count} attributes, but the strings have {len(encoded.periods)}")
+        raise ValueError(
+            f"the costs weigh {count} attributes, but the strings have {len(encoded.periods)}"
+        )
     if encoded.attributes is None:
         return like.new_zeros(len(encoded.ids), count)
-    if isinstance(sequences, Sequence) and any(isinstance(s, Attributed) and isinstance(s.attributes, Tensor) for s in sequences):
-        return torch.cat([torch.as_tensor(s.attributes).to(like.device).reshape(-1, count) for s in sequences])
+    if isinstance(sequences, Sequence) and any(
+        isinstance(s, Attributed) and isinstance(s.attributes, Tensor) for s in sequences
+    ):
+        return torch.cat(
+            [torch.as_tensor(s.attributes).to(like.device).reshape(-1, count) for s in sequences]
+        )
     return torch.from_numpy(encoded.attributes).to(like.device)
 
 
-def _positions(side: Encoded, symbols: np.ndarray, values: Tensor, gaps: Tensor, costs: CostTensors, periods: Sequence, origin: Tensor) -> Positions:
+def _positions(
+    side: Encoded,
+    symbols: np.ndarray,
+    values: Tensor,
+    gaps: Tensor,
+    costs: CostTensors,
+    periods: Sequence,
+    origin: Tensor,
+) -> Positions:
     def put(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(gaps.device)
 
     other, numbers = len(costs.alphabet), {symbol: i for i, symbol in enumerate(costs.alphabet)}
     classes = np.array([numbers.get(s, other) for s in side.alphabet], np.int32).take(side.ids)
-    entries = classes if gaps.ndim == 1 else preceding(classes, side.offsets, other + 1) * (other + 1) + classes
+    entries = (
+        classes
+        if gaps.ndim == 1
+        else preceding(classes, side.offsets, other + 1) * (other + 1) + classes
+    )
     gaps, columns = gaps.flatten().index_select(0, put(entries)), []
-    matches = torch.cat([costs.substitute.diagonal()[:-1], gaps.new_zeros(1)]).index_select(0, put(classes))
+    matches = torch.cat([costs.substitute.diagonal()[:-1], gaps.new_zeros(1)]).index_select(
+        0, put(classes)
+    )
     before = put(preceding(np.arange(len(classes)), side.offsets, None)) if periods else None
-    for x, period, start, (weight, size, turn) in zip(values.T, periods, origin, () if costs.weights is None else costs.weights.T):
+    for x, period, start, (weight, size, turn) in zip(
+        values.T, periods, origin, () if costs.weights is None else costs.weights.T
+    ):
         x, full = (x % period * (2 / period), 2.0) if period else (x, None)
-        gaps = gaps + size * formulas.apart(torch, x, 0.0, full) + turn * formulas.apart(torch, x, x[before], full)
+        gaps = (
+            gaps
+            + size * formulas.apart(torch, x, 0.0, full)
+            + turn * formulas.apart(torch, x, x[before], full)
+        )
         columns.append(weight * (x if period else x - start))
     attributes = torch.stack(columns, 1) if columns else values
     return Positions(put(side.offsets), put(symbols), put(classes), gaps, matches, attributes)
@@ -88,9 +124,15 @@ def soft_paired(
     """
     table, size = costs.substitute, len(costs.alphabet) + 1
     if not 0 < temperature < math.inf:
-        raise ValueError(f"temperature must be above 0, not {temperature}; use paired for the hard distance")
-    if table.shape != (size, size) or any(g.shape not in ((size,), (size + 1, size)) for g in costs[1:3]):
-        raise ValueError(f"an alphabet of {size - 1} symbols takes {size} costs on each axis: one more for all others")
+        raise ValueError(
+            f"temperature must be above 0, not {temperature}; use paired for the hard distance"
+        )
+    if table.shape != (size, size) or any(
+        g.shape not in ((size,), (size + 1, size)) for g in costs[1:3]
+    ):
+        raise ValueError(
+            f"an alphabet of {size - 1} symbols takes {size} costs on each axis: one more for all others"
+        )
     if not all(((t >= 0) & t.isfinite()).all() for t in costs[1:5] if t is not None):  # type: ignore[union-attr,operator]
         raise ValueError("soft costs must be finite and not negative")
     if (backend := resolve_backend(backend, table.device)) == "torch":  # type: ignore[assignment]
@@ -99,22 +141,42 @@ def soft_paired(
     check_pairs(olds, news)
     count = 0 if costs.weights is None else costs.weights.shape[1]
     periods = tuple(periods or olds.periods or news.periods or [None] * count)
-    if any(side.periods not in ((), periods) for side in (olds, news)) or (count and len(periods) != count):
-        raise ValueError(f"the costs weigh {count} attributes with periods {periods}; the strings have {olds.periods} and {news.periods}")
-    x, y = _attributes(a_attributes, a, olds, count, table), _attributes(b_attributes, b, news, count, table)
+    if any(side.periods not in ((), periods) for side in (olds, news)) or (
+        count and len(periods) != count
+    ):
+        raise ValueError(
+            f"the costs weigh {count} attributes with periods {periods}; the strings have {olds.periods} and {news.periods}"
+        )
+    x, y = (
+        _attributes(a_attributes, a, olds, count, table),
+        _attributes(b_attributes, b, news, count, table),
+    )
     if not len(olds):
         return table.sum().expand(0)
-    if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (*costs[1:5], x, y)):  # type: ignore[union-attr]
+    if torch.is_grad_enabled() and any(
+        t is not None and t.requires_grad for t in (*costs[1:5], x, y)
+    ):  # type: ignore[union-attr]
         largest = 2 * VECTOR_BYTES * float((olds.lengths * news.lengths).max())
-        require_memory(largest, "the gradient for sequences this long", "cut them into parts", table.device)
+        require_memory(
+            largest, "the gradient for sequences this long", "cut them into parts", table.device
+        )
     origin = torch.cat([y[:1], x[:1], x.new_zeros(1, count)]).detach()[0]
     unit, dtype = temperature * math.log(2), torch.promote_types(table.dtype, torch.float32)
     sides = [
-        _positions(olds, news.number(olds.alphabet).take(olds.ids), x, costs.delete, costs, periods, origin),
+        _positions(
+            olds, news.number(olds.alphabet).take(olds.ids), x, costs.delete, costs, periods, origin
+        ),
         _positions(news, news.ids, y, costs.insert, costs, periods, origin),
     ]
-    first, second = (Positions(*side[:3], *(t.to(dtype) / unit for t in side[3:])) for side in sides)
+    first, second = (
+        Positions(*side[:3], *(t.to(dtype) / unit for t in side[3:])) for side in sides
+    )
     turns = table.new_zeros(0) if costs.weights is None else 2 * costs.weights[0]
-    wraps, different = tuple(map(bool, periods)), bool(count) and costs.attribute_rule == "different"
-    raw = soft_distances(backend, first, second, table.to(dtype) / unit, turns.to(dtype) / unit, wraps, different)
+    wraps, different = (
+        tuple(map(bool, periods)),
+        bool(count) and costs.attribute_rule == "different",
+    )
+    raw = soft_distances(
+        backend, first, second, table.to(dtype) / unit, turns.to(dtype) / unit, wraps, different
+    )
     return raw * unit / divisors(normalisation, olds.lengths, news.lengths, raw.device)

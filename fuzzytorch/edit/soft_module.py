@@ -66,8 +66,12 @@ class SoftEditDistance(nn.Module):
         named = [*(range(alphabet) if isinstance(alphabet, int) else alphabet), *costs.symbols]
         self.alphabet = tuple(symbol for symbol in dict.fromkeys(named) if symbol is not None)
         if (other := len(self.alphabet)) > MOST_SYMBOLS:
-            raise ValueError(f"{other:,} symbols would have costs of their own; the limit is {MOST_SYMBOLS:,}")
-        self.periods = tuple(periods) or (None,) * len(() if costs.attribute_weights is None else costs.attribute_weights)
+            raise ValueError(
+                f"{other:,} symbols would have costs of their own; the limit is {MOST_SYMBOLS:,}"
+            )
+        self.periods = tuple(periods) or (None,) * len(
+            () if costs.attribute_weights is None else costs.attribute_weights
+        )
         self.temperature, self.normalize, self.backend = temperature, normalize, backend
         self.attribute_rule = costs.attribute_rule
         place = {symbol: i for i, symbol in enumerate(self.alphabet)}
@@ -75,14 +79,21 @@ class SoftEditDistance(nn.Module):
         own = np.r_[costs.number(self.alphabet), -1].astype(int)
         shared = costs.other_substitutions * (1 - np.diag([1.0] * other + [0.0]))
         starts = {"substitute": _table(shared, costs.substitutions, numbers)}
-        for name, plain, after in (("insert", costs.insertions, costs.insertions_after), ("delete", costs.deletions, costs.deletions_after)):
+        for name, plain, after in (
+            ("insert", costs.insertions, costs.insertions_after),
+            ("delete", costs.deletions, costs.deletions_after),
+        ):
             starts[name] = plain[own]
             if context or len(after.costs):
                 starts[name] = _table(np.tile(plain[own], (other + 2, 1)), after, numbers)
         starts["weights"] = np.stack(costs.weights_for(len(self.periods)))
         for name, start in starts.items():
-            self.register_buffer(f"{name}_start", torch.tensor(start, dtype=torch.get_default_dtype()))
-        self.stretches = nn.ParameterDict({name: torch.zeros(start.shape) for name, start in starts.items() if start.size})
+            self.register_buffer(
+                f"{name}_start", torch.tensor(start, dtype=torch.get_default_dtype())
+            )
+        self.stretches = nn.ParameterDict(
+            {name: torch.zeros(start.shape) for name, start in starts.items() if start.size}
+        )
 
     def tensors(self, stretches: Any = None) -> CostTensors:
         """The costs now, or with other `stretches`."""
@@ -90,10 +101,21 @@ class SoftEditDistance(nn.Module):
         for name, stretch in (stretches or self.stretches).items():
             if stretch.ndim == 2 and name != "weights":
                 stretch = _tied_for_others(stretch, other, name == "substitute")
-            found[name] = getattr(self, f"{name}_start") * stretch.clamp(-LOG_STRETCH_LIMIT, LOG_STRETCH_LIMIT).exp()
+            found[name] = (
+                getattr(self, f"{name}_start")
+                * stretch.clamp(-LOG_STRETCH_LIMIT, LOG_STRETCH_LIMIT).exp()
+            )
         return CostTensors(self.alphabet, **found, attribute_rule=self.attribute_rule)
 
-    def forward(self, a: Any, b: Any, a_lengths: Any = None, b_lengths: Any = None, a_attributes: Tensor | None = None, b_attributes: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        a: Any,
+        b: Any,
+        a_lengths: Any = None,
+        b_lengths: Any = None,
+        a_attributes: Tensor | None = None,
+        b_attributes: Tensor | None = None,
+    ) -> Tensor:
         return soft_paired(
             a if a_lengths is None else (a, a_lengths),
             b if b_lengths is None else (b, b_lengths),
@@ -117,7 +139,9 @@ class SoftEditDistance(nn.Module):
 def hard_costs(tensors: CostTensors, transpose: float | None = None) -> Costs:
     symbols, table = tensors.alphabet, tensors.substitute.tolist()
     arguments: dict[str, Any] = {"transpose": transpose, "attribute_rule": tensors.attribute_rule}
-    arguments["substitute"] = {(a, b): cost for a, row in zip(symbols, table) for b, cost in zip(symbols, row)}
+    arguments["substitute"] = {
+        (a, b): cost for a, row in zip(symbols, table) for b, cost in zip(symbols, row)
+    }
     others = []
     for name, gaps in (("insert", tensors.insert), ("delete", tensors.delete)):
         *plain, other = (gaps if gaps.ndim == 1 else gaps[-2]).tolist()
@@ -125,7 +149,11 @@ def hard_costs(tensors: CostTensors, transpose: float | None = None) -> Costs:
         others.append(other)
         if gaps.ndim == 2:
             rows = zip([*symbols, None], [*gaps[:-2].tolist(), gaps[-1].tolist()])
-            arguments[f"{name}_after"] = {(a, b): cost for a, row in rows for b, cost in zip(symbols, row)}
+            arguments[f"{name}_after"] = {
+                (a, b): cost for a, row in rows for b, cost in zip(symbols, row)
+            }
     if tensors.weights is not None:
-        arguments |= zip(("attribute_weights", "size_weights", "turn_weights"), tensors.weights.tolist())
+        arguments |= zip(
+            ("attribute_weights", "size_weights", "turn_weights"), tensors.weights.tolist()
+        )
     return Costs.from_arguments([*others, table[-1][-1]], **arguments)

@@ -31,11 +31,17 @@ class Tariff(NamedTuple):
 def tariff_of(prices: Prices, b_size: int) -> Tariff | None:
     """Symbols with no substitution cost of their own share class 0. None if the table is too large."""
     olds = np.repeat(np.arange(len(prices.same)), np.diff(prices.starts))
-    equal, matches = prices.same[olds] == prices.listed, np.zeros(len(prices.same), prices.costs.dtype)
+    equal, matches = (
+        prices.same[olds] == prices.listed,
+        np.zeros(len(prices.same), prices.costs.dtype),
+    )
     matches[olds[equal]] = prices.costs[equal]
     special = ~equal & (prices.costs != prices.other)
     sides = [(olds[special], len(prices.same)), (prices.listed[special], b_size)]
-    a_class, b_class = (np.cumsum(named := np.bincount(s, minlength=n) > 0, dtype=np.int32) * named for s, n in sides)
+    a_class, b_class = (
+        np.cumsum(named := np.bincount(s, minlength=n) > 0, dtype=np.int32) * named
+        for s, n in sides
+    )
     shape = int(a_class.max(initial=0)) + 1, int(b_class.max(initial=0)) + 1
     if shape[0] * shape[1] > MOST_CLASS_PAIRS:
         return None
@@ -43,7 +49,14 @@ def tariff_of(prices: Prices, b_size: int) -> Tariff | None:
     table[a_class[sides[0][0]], b_class[sides[1][0]]] = prices.costs[special]
     a, b = prices.a, prices.b
     return Tariff(
-        Positions(a.offsets, prices.same.take(a.ids), a_class.take(a.ids), a.gaps, matches.take(a.ids), a.attributes),
+        Positions(
+            a.offsets,
+            prices.same.take(a.ids),
+            a_class.take(a.ids),
+            a.gaps,
+            matches.take(a.ids),
+            a.attributes,
+        ),
         Positions(b.offsets, b.ids, b_class.take(b.ids), b.gaps, b.gaps, b.attributes),
         table,
         prices.periods,

@@ -1,8 +1,7 @@
 """What the estimators on tables share: a schema, and running a module over rows."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,6 +84,11 @@ class TableEstimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
+    def encode(self, X: Any) -> Tensor:
+        """Rows as `module_` takes them: in its order of columns, with categories as their codes."""
+        self._require_fit()
+        return self._encode(X, self.schema_)
+
     def _encode_training(self, X: Any, categorical: Any = None) -> tuple[Schema, Tensor]:
         resolve_device(self.device)
         if isinstance(categorical, str | int):
@@ -92,7 +96,13 @@ class TableEstimator(BaseEstimator):
         if is_sparse(X) and self._takes_sparse and categorical is None:
             x = as_csr(X)
             return Schema(Numbered(x.shape[1]), False), x
-        if isinstance(X, Tensor) and X.is_cuda and X.ndim == 2 and X.numel() and categorical is None:
+        if (
+            isinstance(X, Tensor)
+            and X.is_cuda
+            and X.ndim == 2
+            and X.numel()
+            and categorical is None
+        ):
             schema = Schema(Numbered(X.shape[1]), False)
             return schema, self._encode(X, schema)
         table = as_table(X)
@@ -127,8 +137,7 @@ class TableEstimator(BaseEstimator):
 
     def _apply(self, X: Any, compute: Callable[[Any, Tensor], Tensor]) -> Tensor:
         """`compute(module, rows)` on the estimator's device, with results beside the input."""
-        self._require_fit()
-        x, device = self._encode(X, self.schema_), resolve_device(self.device)
+        x, device = self.encode(X), resolve_device(self.device)
         if x.is_cuda and (self.device == "auto" or device == torch.device("cuda")):
             device = x.device
         held = next(self.module_.parameters()).device

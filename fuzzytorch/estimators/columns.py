@@ -27,7 +27,9 @@ class ColumnEncoder(nn.Module):
         super().__init__()
         widths = counts.clamp(min=1)
         sources = torch.repeat_interleave(widths)
-        codes = torch.arange(len(sources), device=counts.device) - (widths.cumsum(0) - widths)[sources]
+        codes = (
+            torch.arange(len(sources), device=counts.device) - (widths.cumsum(0) - widths)[sources]
+        )
         for name, value in {"origins": origins, "scales": scales, "counts": counts}.items():
             self.register_buffer(name, value)
         self.register_buffer("sources", sources, persistent=False)
@@ -36,9 +38,16 @@ class ColumnEncoder(nn.Module):
 
     @classmethod
     def for_rows(cls, schema: Schema, x: Tensor, weights: Tensor, standardise: bool) -> Self:
-        counts = torch.tensor([len(column.categories) for column in schema.columns], device=x.device)
-        origins, scales = x.new_zeros(len(counts), dtype=torch.float64), x.new_ones(len(counts), dtype=torch.float64)
-        for part in (counts == 0).nonzero()[:, 0].split(max(1, (1 << 22) // len(x))) if standardise else ():
+        counts = torch.tensor(
+            [len(column.categories) for column in schema.columns], device=x.device
+        )
+        origins, scales = (
+            x.new_zeros(len(counts), dtype=torch.float64),
+            x.new_ones(len(counts), dtype=torch.float64),
+        )
+        for part in (
+            (counts == 0).nonzero()[:, 0].split(max(1, (1 << 22) // len(x))) if standardise else ()
+        ):
             values = x[:, part].double()
             shares = weights[:, None] * ~values.isnan()
             shares /= shares.sum(0).clamp(min=1e-300)
@@ -48,10 +57,16 @@ class ColumnEncoder(nn.Module):
         return cls(origins, scales, counts)
 
     def forward(self, x: Tensor) -> Tensor:
-        values = torch.where(x.isnan(), -(self.counts > 0).double(), (x.double() - self.origins) * self.scales)
+        values = torch.where(
+            x.isnan(), -(self.counts > 0).double(), (x.double() - self.origins) * self.scales
+        )
         if not self.categories:
             return values
-        if self.categories > MOST_DENSE_CATEGORIES and x.ndim == 2 and not torch.compiler.is_compiling():
+        if (
+            self.categories > MOST_DENSE_CATEGORIES
+            and x.ndim == 2
+            and not torch.compiler.is_compiling()
+        ):
             return self._sparse(values)
         values = values.index_select(-1, self.sources)
         return torch.where(self.codes < 0, values, (values == self.codes).double())
@@ -61,7 +76,12 @@ class ColumnEncoder(nn.Module):
         known = (values >= 0) & (values < widths)
         columns = widths.cumsum(0) - widths + (values * (coded & known)).long()
         starts = torch.arange(len(values) + 1, device=values.device) * len(widths)
-        return csr(starts, columns.flatten(), torch.where(coded, known.double(), values).flatten(), (len(values), self.out_features))
+        return csr(
+            starts,
+            columns.flatten(),
+            torch.where(coded, known.double(), values).flatten(),
+            (len(values), self.out_features),
+        )
 
 
 def preprocessor(kind: str | None, schema: Schema, x: Tensor, weights: Tensor) -> nn.Module:
@@ -73,7 +93,9 @@ def preprocessor(kind: str | None, schema: Schema, x: Tensor, weights: Tensor) -
     if kind != "fuzzy":
         return ColumnEncoder.for_rows(schema, x, weights, kind == "standard")
     layer = place_sets(schema, x, "auto", "gaussian", weights.cpu().numpy()).to(x.device)
-    require_memory(4 * len(x) * layer.out_features, "the fuzzy vectors", "use preprocess='standard'", x.device)
+    require_memory(
+        4 * len(x) * layer.out_features, "the fuzzy vectors", "use preprocess='standard'", x.device
+    )
     return layer
 
 
@@ -81,4 +103,8 @@ def feature_names(schema: Schema, layer: nn.Module) -> list[str]:
     if isinstance(layer, nn.Identity):
         return schema.names
     levels = getattr(layer, "set_names", None) or [column.categories for column in schema.columns]
-    return [text for name, own in zip(schema.names, levels) for text in [f"{name} is {level}" for level in own] or [name]]
+    return [
+        text
+        for name, own in zip(schema.names, levels)
+        for text in [f"{name} is {level}" for level in own] or [name]
+    ]

@@ -83,15 +83,25 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         examples = encode_as(strings, reading, self.closed)
         if not len(examples):
             raise ValueError("X has no rows")
-        labels, groups = inputs.encode_labels(inputs.check_targets(y, len(examples))), inputs.check_groups(groups, len(examples))
+        labels, groups = (
+            inputs.encode_labels(inputs.check_targets(y, len(examples))),
+            inputs.check_groups(groups, len(examples)),
+        )
         self._count(self.n_neighbors, len(examples))
         segments = examples.alphabet == (SEGMENT,) and examples.periods == (None, 360)
         costs = edit.segment_costs() if self.costs is None and segments else as_costs(self.costs)
         costs.weights_for(len(examples.periods))
         if self.learn_costs:
             seed = inputs.seed_from(self.random_state)
-            costs = learn_from_labels(examples, labels.codes, groups, costs, self._normalize, self.device, seed, loop)
-        self.examples_, self.costs_, self.reading_, (self.classes_, self.codes_) = examples, costs, reading, labels
+            costs = learn_from_labels(
+                examples, labels.codes, groups, costs, self._normalize, self.device, seed, loop
+            )
+        self.examples_, self.costs_, self.reading_, (self.classes_, self.codes_) = (
+            examples,
+            costs,
+            reading,
+            labels,
+        )
         self.schema_ = Schema((Column(name or "string", "verbatim"),), name is not None)
         return self
 
@@ -104,19 +114,39 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         if asked == "auto":
             return min(AUTO_NEIGHBORS, examples)
         if not isinstance(asked, Integral) or not 1 <= int(asked) <= examples:
-            raise ValueError(f"n_neighbors must be 'auto' or from 1 to the {examples:,} training rows, not {asked!r}")
+            raise ValueError(
+                f"n_neighbors must be 'auto' or from 1 to the {examples:,} training rows, not {asked!r}"
+            )
         return int(asked)
 
     def encode(self, X: Any) -> edit.Encoded:
         """Strings as this model reads them."""
         check_is_fitted(self)
         strings, _ = one_column(X, self.schema_.names[0] if self.schema_.named else None)
-        return strings if isinstance(strings, edit.Encoded) else encode_as(strings, self.reading_, self.closed)
+        return (
+            strings
+            if isinstance(strings, edit.Encoded)
+            else encode_as(strings, self.reading_, self.closed)
+        )
 
-    def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+    def kneighbors(
+        self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
         """The distances to the examples that decide, and their training rows: nearest first."""
-        queries, count = self.encode(X), self._count(self.n_neighbors if n_neighbors is None else n_neighbors, len(self.examples_))
-        found = edit.topk(queries, self.examples_, count, costs=self.costs_, normalize=self._normalize, device=self.device)
+        queries, count = (
+            self.encode(X),
+            self._count(
+                self.n_neighbors if n_neighbors is None else n_neighbors, len(self.examples_)
+            ),
+        )
+        found = edit.topk(
+            queries,
+            self.examples_,
+            count,
+            costs=self.costs_,
+            normalize=self._normalize,
+            device=self.device,
+        )
         distances, rows = (inputs.like_input(part, X) for part in found)
         return (distances, rows) if return_distance else rows
 
@@ -133,7 +163,9 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
     def _scores(self, X: Any) -> Tensor:
         distances, rows = self.kneighbors(self.encode(X))
         shares = torch.zeros(len(rows), len(self.classes_), dtype=torch.float64)
-        return shares.scatter_add_(1, torch.from_numpy(self.codes_[rows]), torch.from_numpy(self.votes(distances)))
+        return shares.scatter_add_(
+            1, torch.from_numpy(self.codes_[rows]), torch.from_numpy(self.votes(distances))
+        )
 
     def _probabilities(self, scores: Tensor) -> Tensor:
         return scores
@@ -143,11 +175,21 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         return inputs.like_input(self._scores(X), X)
 
     def column_uses(self) -> list[str]:
-        kinds = {"symbols": "strings", "words": "strings of words", "points": "pen points", "chain": "chain codes"}
-        return [kinds[self.reading_] + ", as line segments" * (self.reading_ in ("points", "chain"))]
+        kinds = {
+            "symbols": "strings",
+            "words": "strings of words",
+            "points": "pen points",
+            "chain": "chain codes",
+        }
+        return [
+            kinds[self.reading_] + ", as line segments" * (self.reading_ in ("points", "chain"))
+        ]
 
     def summary(self) -> str:
-        count, how = self._count(self.n_neighbors, len(self.examples_)), "learned" if self.learn_costs else "fixed"
+        count, how = (
+            self._count(self.n_neighbors, len(self.examples_)),
+            "learned" if self.learn_costs else "fixed",
+        )
         return f"Edit distance: the {count} nearest of {len(self.examples_):,} examples vote, with {how} costs."
 
     def __sklearn_tags__(self) -> Any:

@@ -36,8 +36,14 @@ class Encoder(nn.Module):
 
 def build(layer: nn.Module, widths: Sequence[int], head: str, classes: int) -> nn.Sequential:
     if head not in ("fuzzy", "svm") or not all(isinstance(w, int) and w > 0 for w in widths):
-        raise ValueError(f"head must be 'fuzzy' or 'svm', and hidden a list of sizes; not {head!r} and {widths[1:]}")
-    last = LinearSVM(widths[-1], classes) if head == "svm" else FuzzyProjection(Fuzzifier(widths[-1], 3, span=(-1, 1)), classes)
+        raise ValueError(
+            f"head must be 'fuzzy' or 'svm', and hidden a list of sizes; not {head!r} and {widths[1:]}"
+        )
+    last = (
+        LinearSVM(widths[-1], classes)
+        if head == "svm"
+        else FuzzyProjection(Fuzzifier(widths[-1], 3, span=(-1, 1)), classes)
+    )
     return nn.Sequential(layer, Encoder(widths), last)
 
 
@@ -48,8 +54,14 @@ class _Loss(Objective):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         decay = 1 / (self.C * self.rows)
-        encoder = {"params": list(self.model[:2].parameters()), "lr": ENCODER_RATE, "weight_decay": decay}
-        return [encoder] * bool(encoder["params"]) + [{"params": list(self.model[2].parameters()), "lr": HEAD_RATE}]
+        encoder = {
+            "params": list(self.model[:2].parameters()),
+            "lr": ENCODER_RATE,
+            "weight_decay": decay,
+        }
+        return [encoder] * bool(encoder["params"]) + [
+            {"params": list(self.model[2].parameters()), "lr": HEAD_RATE}
+        ]
 
     def forward(self, batch: Tensor, progress: float) -> Tensor:
         (x, labels, _), head = self.data.take(batch), self.model[2]
@@ -66,7 +78,16 @@ class EndToEndClassifier(ScoringClassifier, TableEstimator):
 
     module_: nn.Sequential
 
-    def __init__(self, hidden: Sequence[int] = (64, 32), head: str = "fuzzy", *, preprocess: str = "standard", C: float = 1.0, device: Device = "auto", random_state: Any = None) -> None:
+    def __init__(
+        self,
+        hidden: Sequence[int] = (64, 32),
+        head: str = "fuzzy",
+        *,
+        preprocess: str = "standard",
+        C: float = 1.0,
+        device: Device = "auto",
+        random_state: Any = None,
+    ) -> None:
         self.hidden = hidden
         self.head = head
         self.preprocess = preprocess
@@ -81,13 +102,23 @@ class EndToEndClassifier(ScoringClassifier, TableEstimator):
         if not self.C > 0 or self.preprocess is None:
             raise ValueError("C must be above 0, and preprocess 'standard' or 'fuzzy'")
         schema, x = self._encode_training(X)
-        labels, seed, device = inputs.encode_labels(inputs.check_targets(y, len(x))), inputs.seed_from(self.random_state), resolve_device(self.device)
-        rows = Rows(x.to(device), torch.from_numpy(labels.codes).to(device), torch.ones(len(x), dtype=torch.float64, device=device))
+        labels, seed, device = (
+            inputs.encode_labels(inputs.check_targets(y, len(x))),
+            inputs.seed_from(self.random_state),
+            resolve_device(self.device),
+        )
+        rows = Rows(
+            x.to(device),
+            torch.from_numpy(labels.codes).to(device),
+            torch.ones(len(x), dtype=torch.float64, device=device),
+        )
         with training_mode():
             layer = preprocessor(self.preprocess, schema, rows.x, rows.weights)
             with torch.random.fork_rng([]):
                 torch.default_generator.manual_seed(seed)
-                model = build(layer, [layer.out_features, *self.hidden], self.head, len(labels.classes)).to(device)  # type: ignore[list-item]
+                model = build(
+                    layer, [layer.out_features, *self.hidden], self.head, len(labels.classes)
+                ).to(device)  # type: ignore[list-item]
             loop(_Loss(model, rows, self.C), schedule_for(4 * len(x), seed))
         self.module_, self.schema_, self.classes_ = model, schema, labels.classes
         return self

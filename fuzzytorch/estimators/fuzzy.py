@@ -17,6 +17,7 @@ from fuzzytorch.fuzzy.placement import AUTO_SETS, by_column, place_columns
 from fuzzytorch.tables.names import text_of
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.closed_form import ClassTotals, closed_form
+from fuzzytorch.training.familiarity import Familiar
 from fuzzytorch.training.loop import Loop, plain_loop, training_mode
 from fuzzytorch.training.projection_search import learn_projection
 from fuzzytorch.training.rows import Rows
@@ -56,6 +57,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
 
     module_: FuzzyProjection
     totals_: ClassTotals | None
+    familiar_: Familiar
 
     def __init__(
         self,
@@ -123,6 +125,8 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
                 )
                 self.module_ = _with_every_class(learned.model, present, len(labels.classes))
                 self.totals_, self.n_iter_ = None, learned.steps
+                rows = rows._replace(labels=torch.from_numpy(labels.codes[used]).to(rows.x.device))
+                self.familiar_ = Familiar.of(self.module_.fuzzifier, rows, len(labels.classes))
                 self.held_out_accuracy_, self.held_out_rows_ = learned[2:]
         self.schema_, self.classes_ = schema, labels.classes
         return self
@@ -164,6 +168,12 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
     def predict_proba(self, X: Any) -> Any:
         """Calibrated probabilities, in the order of `classes_`; the largest is the prediction."""
         return inputs.like_input(self.decide(X, proba=True).probabilities, X)
+
+    def unfamiliar(self, X: Any) -> Any:
+        """Which rows resemble no class: less than 99% of the training rows did, or far out of range."""
+        return inputs.like_input(
+            self._apply(X, lambda module, x: self.familiar_.flags(module.fuzzifier, x)), X
+        )
 
     def _scores(self, X: Any) -> torch.Tensor:
         return self._apply(X, FuzzyProjection.__call__)
@@ -231,15 +241,19 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
     ) -> None:
         totals = ClassTotals.of(fuzzifier, rows, len(classes))
         totals = totals if earlier is None else earlier.merged(totals)
-        module = closed_form(fuzzifier, totals, rows)
+        module, familiar = (
+            closed_form(fuzzifier, totals, rows),
+            Familiar.of(fuzzifier, rows, len(classes), totals),
+        )
         if earlier is not None:  # a small batch says little about the temperature
             share = earlier.weights.sum() / totals.weights.sum()
+            familiar = familiar.merged(self.familiar_, share.item())
             old = self.module_.projection.log_temperature.data
             module.projection.log_temperature.data.lerp_(old.to(rows.x.device), share.item())
         if isinstance(self.class_weight, Mapping):
             factors = torch.from_numpy(inputs.class_factors(self.class_weight, classes))
             module.projection.offsets = factors.log().to(fuzzifier.shifts)
-        self.module_, self.totals_, self.n_iter_ = module, totals, 1
+        self.module_, self.totals_, self.familiar_, self.n_iter_ = module, totals, familiar, 1
         self.held_out_accuracy_, self.held_out_rows_ = None, 0
 
 

@@ -41,20 +41,26 @@ def is_sparse(X: Any) -> bool:
 
 def as_scipy(x: Tensor) -> sparse.csr_array:
     x = x.detach().cpu().to_sparse_csr()
-    return sparse.csr_array(tuple(map(as_array, (x.values(), x.col_indices(), x.crow_indices()))), tuple(x.shape))
+    return sparse.csr_array(
+        tuple(map(as_array, (x.values(), x.col_indices(), x.crow_indices()))), tuple(x.shape)
+    )
 
 
 def as_csr(X: Any) -> Tensor:
     """Shares memory with a SciPy CSR matrix of floats whose entries are in order."""
     if X.ndim != 2 or not X.shape[1] or getattr(X.dtype, "kind", "") == "c":
-        raise ValueError(f"sparse X must be real (rows, features), not {tuple(X.shape)} of {X.dtype}")
+        raise ValueError(
+            f"sparse X must be real (rows, features), not {tuple(X.shape)} of {X.dtype}"
+        )
     device, X = (X.device, as_scipy(X)) if isinstance(X, Tensor) else (None, X.tocsr())
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     values = X.data if X.dtype in (np.float32, np.float64) else X.data.astype(np.float64)
     if not np.isfinite(values.sum()) and (bad := ~np.isfinite(values)).any():
-        raise ValueError(f"X has NaN or an infinite value in row {X.indptr.searchsorted(bad.argmax(), 'right') - 1}")
+        raise ValueError(
+            f"X has NaN or an infinite value in row {X.indptr.searchsorted(bad.argmax(), 'right') - 1}"
+        )
     index = np.promote_types(X.indptr.dtype, X.indices.dtype)
     parts = X.indptr.astype(index, copy=False), X.indices.astype(index, copy=False), values
     return csr(*(as_tensor(np.ascontiguousarray(part)) for part in parts), X.shape).to(device)
@@ -100,7 +106,8 @@ def one_for_each_row(name: str, values: Any, rows: int) -> np.ndarray:
 def check_targets(y: Any, rows: int) -> np.ndarray:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    return one_for_each_row("y", column_or_1d(as_array(y), warn=True), rows)
+    plain = isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind != "c"
+    return one_for_each_row("y", y if plain else column_or_1d(as_array(y), warn=True), rows)
 
 
 def check_weights(sample_weight: Any, rows: int) -> np.ndarray:
@@ -135,13 +142,14 @@ def encode_labels(y: np.ndarray, classes: np.ndarray | None = None) -> Labels:
         if len(distinct) > MOST_CLASSES:
             raise ValueError(f"y has {len(distinct):,} classes; the limit is {MOST_CLASSES:,}")
         try:
-            classes = np.unique(distinct).astype(y.dtype)
+            classes, positions = np.unique(distinct, return_inverse=True)
         except TypeError:
             raise ValueError(f"y mixes labels of different types: {listed(distinct)}") from None
         if classes.dtype.kind in "fc":
             check_classification_targets(check_array(classes, ensure_2d=False, input_name="y"))
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {listed(classes)}; at least two are needed")
+        return Labels(classes.astype(y.dtype), positions.astype(np.int64)[codes])
     positions = pd.Index(classes).get_indexer(distinct)
     if (positions < 0).any():
         raise ValueError(

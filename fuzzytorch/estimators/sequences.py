@@ -23,7 +23,9 @@ def one_column(X: Any, name: str | None) -> tuple[Any, str | None]:
         return X[:, 0], None
     if isinstance(X, pd.DataFrame):
         if X.shape[1] > 1 and name is None:
-            raise ValueError(f"X has several columns; pass the one that holds the strings: {listed(list(X))}")
+            raise ValueError(
+                f"X has several columns; pass the one that holds the strings: {listed(list(X))}"
+            )
         X = X.iloc[:, find_columns([name], list(X))[0] if X.shape[1] > 1 else 0]
     return X, X.name if isinstance(X, pd.Series) and isinstance(X.name, str) else None
 
@@ -33,22 +35,29 @@ def _is_stroke(item: Any) -> bool:
         return bool(_POINTS.match(item))
     if isinstance(item, np.ndarray | Tensor):
         return item.ndim == 2
-    return isinstance(item, list) and any(isinstance(point, list) or (isinstance(point, tuple) and isinstance(point[0], float)) for point in item[:1])
+    return isinstance(item, list) and any(
+        isinstance(point, list) or (isinstance(point, tuple) and isinstance(point[0], float))
+        for point in item[:1]
+    )
 
 
 def reading_of(strings: Any, asked: str) -> str:
-    """"auto" is points where most of the first strings look like them."""
+    """ "auto" is points where most of the first strings look like them."""
     if asked not in READINGS:
         raise ValueError(f"read_as must be one of {READINGS}, not {asked!r}")
     if asked != "auto":
         return asked
-    first = list(strings[:20]) if isinstance(strings, list | np.ndarray | pd.Series | Tensor) else []
+    first = (
+        list(strings[:20]) if isinstance(strings, list | np.ndarray | pd.Series | Tensor) else []
+    )
     return "points" if 2 * sum(map(_is_stroke, first)) > len(first) else "symbols"
 
 
 def encode_as(strings: Any, reading: str, closed: bool) -> edit.Encoded:
     if reading in ("points", "chain"):
-        strings = (edit.segments_from_points if reading == "points" else edit.segments_from_chain)(strings, SEGMENTS, closed)
+        strings = (edit.segments_from_points if reading == "points" else edit.segments_from_chain)(
+            strings, SEGMENTS, closed
+        )
     elif closed:
         raise ValueError("closed=True is for outlines: set read_as to 'points' or 'chain'")
     elif reading == "words" and not isinstance(strings, str):

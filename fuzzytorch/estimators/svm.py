@@ -16,7 +16,7 @@ from fuzzytorch.backend.choice import Device, resolve_device
 from fuzzytorch.estimators import inputs
 from fuzzytorch.estimators.base import ScoringClassifier, TableEstimator, two_sided
 from fuzzytorch.estimators.columns import feature_names, preprocessor
-from fuzzytorch.svm.designs import Sparse, csr
+from fuzzytorch.svm.designs import Sparse
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.calibration import fit_temperature
 from fuzzytorch.training.splits import assign_folds
@@ -26,7 +26,7 @@ ENOUGH_TO_CALIBRATE = 2000  # rows
 
 
 def _gamma(gamma: Any, features: Tensor, weights: Tensor) -> Any:
-    """"scale" is 1 / (columns times the variance of all entries), as in scikit-learn."""
+    """ "scale" is 1 / (columns times the variance of all entries), as in scikit-learn."""
     if gamma != "scale":
         return gamma
     design, shares = svm.module.design_of(features), weights / weights.sum()
@@ -58,29 +58,56 @@ class _SupportVectorMachine(TableEstimator):
     def _takes_missing(self) -> bool:  # type: ignore[override]
         return self.preprocess is not None
 
-    def _machine(self, features: Tensor, y: Tensor, weights: Tensor, gamma: Any, **options: Any) -> tuple[svm.Solution, Tensor, nn.Module]:
-        settings = {name: getattr(self, name) for name in ("kernel", "tol", "penalize_intercept", "max_iter")}
-        found = svm.solve(features, y, self.C, sample_weight=weights, gamma=gamma, **settings, **options)
+    def _machine(
+        self, features: Tensor, y: Tensor, weights: Tensor, gamma: Any, **options: Any
+    ) -> tuple[svm.Solution, Tensor, nn.Module]:
+        settings = {
+            name: getattr(self, name)
+            for name in ("kernel", "tol", "penalize_intercept", "max_iter")
+        }
+        found = svm.solve(
+            features, y, self.C, sample_weight=weights, gamma=gamma, **settings, **options
+        )
         support = found.alphas.any(0).nonzero()[:, 0]
         if self.kernel != "rbf":  # a precomputed kernel's columns are the training rows
             planes = found.alphas if found.weights is None else found.weights
             return found, support, svm.LinearSVM.from_planes(planes, found.intercepts)
         kept = support if len(support) else support.new_zeros(1)
-        return found, support, svm.KernelSVM(_rows(features, kept), found.alphas[:, kept], found.intercepts, gamma)
+        return (
+            found,
+            support,
+            svm.KernelSVM(_rows(features, kept), found.alphas[:, kept], found.intercepts, gamma),
+        )
 
-    def _fit(self, schema: Schema, x: Tensor, y: np.ndarray, weights: np.ndarray, **options: Any) -> tuple[Tensor, Tensor, Tensor, Any]:
+    def _fit(
+        self, schema: Schema, x: Tensor, y: np.ndarray, weights: np.ndarray, **options: Any
+    ) -> tuple[Tensor, Tensor, Tensor, Any]:
         """Returns what `_machine` was given."""
         device = x.device if x.is_cuda and self.device == "auto" else resolve_device(self.device)
         if self.kernel == "precomputed" and self.preprocess is not None:
             raise ValueError("a precomputed kernel is used as it is: leave preprocess=None")
-        x, targets, shares = (part.to(device) for part in (x, inputs.as_tensor(y), torch.from_numpy(weights)))
+        x, targets, shares = (
+            part.to(device) for part in (x, inputs.as_tensor(y), torch.from_numpy(weights))
+        )
         layer = preprocessor(self.preprocess, schema, x, shares)
         with torch.no_grad():
             features = layer(x)
-        given = features, targets, shares, _gamma(self.gamma, features, shares) if self.kernel == "rbf" else 1.0
+        given = (
+            features,
+            targets,
+            shares,
+            _gamma(self.gamma, features, shares) if self.kernel == "rbf" else 1.0,
+        )
         found, support, machine = self._machine(*given, **options)
-        self.module_, self.schema_, self.n_iter_ = nn.Sequential(layer, machine), schema, max(found.iterations, 1)
-        self.support_, self.dual_coef_ = support.cpu().numpy(), found.alphas[:, support].cpu().numpy()
+        self.module_, self.schema_, self.n_iter_ = (
+            nn.Sequential(layer, machine),
+            schema,
+            max(found.iterations, 1),
+        )
+        self.support_, self.dual_coef_ = (
+            support.cpu().numpy(),
+            found.alphas[:, support].cpu().numpy(),
+        )
         self.duality_gap_, self.objective_ = float(found.gap.max()), float(found.objective.sum())
         self.margin_ = found.margin if len(found.margin) > 1 else float(found.margin[0])
         return given
@@ -104,8 +131,15 @@ class _SupportVectorMachine(TableEstimator):
         return self._apply(X, nn.Sequential.__call__)
 
     def column_uses(self) -> list[str]:
-        numeric = {None: "as given", "standard": "standardised", "fuzzy": "as fuzzy sets"}[self.preprocess]
-        return [f"categorical, {len(c.categories)} one-hot features" if c.categories else f"numeric, {numeric}" for c in self.schema_.columns]
+        numeric = {None: "as given", "standard": "standardised", "fuzzy": "as fuzzy sets"}[
+            self.preprocess
+        ]
+        return [
+            f"categorical, {len(c.categories)} one-hot features"
+            if c.categories
+            else f"numeric, {numeric}"
+            for c in self.schema_.columns
+        ]
 
     def summary(self) -> str:
         return f"SVM: {self.kernel} kernel, C={self.C:g}, {len(self.support_):,} support vectors, relative duality gap {self.duality_gap_:.1e}."
@@ -119,10 +153,11 @@ class _SupportVectorMachine(TableEstimator):
 
 
 def _rows(features: Tensor, rows: Tensor) -> Tensor:
-    if features.layout == torch.strided:
-        return features[rows].double()
-    part = inputs.as_scipy(features)[rows.cpu().numpy()]
-    return csr(*map(torch.from_numpy, (part.indptr, part.indices, part.data)), part.shape).to(features.device)
+    return (
+        features[rows].double()
+        if features.layout == torch.strided
+        else Sparse(features).matrix_of(rows)
+    )
 
 
 def _calibrates(model: "SupportVectorClassifier") -> bool:
@@ -184,22 +219,35 @@ class SupportVectorClassifier(ScoringClassifier, _SupportVectorMachine):
         """With `groups`, whole groups are held out for calibration."""
         schema, x = self._encode_training(X, self.categorical)
         labels = inputs.encode_labels(inputs.check_targets(y, len(x)))
-        weights = inputs.with_class_weights(inputs.check_weights(sample_weight, len(x)), labels, self.class_weight)
+        weights = inputs.with_class_weights(
+            inputs.check_weights(sample_weight, len(x)), labels, self.class_weight
+        )
         groups = inputs.check_groups(groups, len(x))
         given = self._fit(schema, x, labels.codes, weights)
-        self.classes_, self.temperature_ = labels.classes, self._calibrate(groups, *given) if self.probability else None
+        self.classes_, self.temperature_ = (
+            labels.classes,
+            self._calibrate(groups, *given) if self.probability else None,
+        )
         return self
 
     @torch.no_grad()
-    def _calibrate(self, groups: np.ndarray | None, features: Tensor, y: Tensor, weights: Tensor, gamma: Any) -> float:
+    def _calibrate(
+        self, groups: np.ndarray | None, features: Tensor, y: Tensor, weights: Tensor, gamma: Any
+    ) -> float:
         """A fold is held out by giving it no weight. With too few rows for that, none is."""
         used, fold = (weights > 0).cpu().numpy(), np.full(len(y), -1)
         seed = inputs.seed_from(self.random_state)
-        fold[used] = assign_folds(y.cpu().numpy()[used], None if groups is None else groups[used], CALIBRATION_FOLDS, seed)
+        fold[used] = assign_folds(
+            y.cpu().numpy()[used], None if groups is None else groups[used], CALIBRATION_FOLDS, seed
+        )
         scores, tested = two_sided(self.module_[1](features)), torch.zeros_like(y, dtype=torch.bool)
-        for k in np.unique(fold[fold >= 0])[: math.ceil(ENOUGH_TO_CALIBRATE * CALIBRATION_FOLDS / len(y))]:
+        for k in np.unique(fold[fold >= 0])[
+            : math.ceil(ENOUGH_TO_CALIBRATE * CALIBRATION_FOLDS / len(y))
+        ]:
             held = torch.from_numpy(fold == k).to(y.device)
-            scores[held] = two_sided(self._machine(features, y, weights * ~held, gamma)[2](features))[held]
+            scores[held] = two_sided(
+                self._machine(features, y, weights * ~held, gamma)[2](features)
+            )[held]
             tested |= held
         rows = tested if tested.any() else ~tested
         return fit_temperature(scores[rows], y[rows], weights[rows])
@@ -254,11 +302,13 @@ class SupportVectorRegressor(RegressorMixin, _SupportVectorMachine):
         if self.epsilon is None:
             raise ValueError("epsilon must be 0 or more, not None")
         schema, x = self._encode_training(X, self.categorical)
-        targets = check_array(inputs.check_targets(y, len(x)), dtype=np.float64, ensure_2d=False, input_name="y")
-        self._fit(schema, x, targets, inputs.check_weights(sample_weight, len(x)), epsilon=self.epsilon)
+        targets = check_array(
+            inputs.check_targets(y, len(x)), dtype=np.float64, ensure_2d=False, input_name="y"
+        )
+        self._fit(
+            schema, x, targets, inputs.check_weights(sample_weight, len(x)), epsilon=self.epsilon
+        )
         return self
 
     def predict(self, X: Any) -> Any:
         return inputs.like_input(self._values(X), X)
-
-

@@ -79,6 +79,36 @@ class Fuzzy(Model):
 
 
 @dataclass
+class Svm(Model):
+    kind: str = "svm"
+    C: float = 1.0
+    kernel: str = "linear"
+    gamma: Any = "scale"
+    preprocess: str = "standard"
+    class_weight: str | None = None
+
+
+@dataclass
+class Encoder(Model):
+    kind: str = "encoder"
+    hidden: list[int] = field(default_factory=lambda: [64, 32])
+    head: str = "fuzzy"
+    preprocess: str = "standard"
+    C: float = 1.0
+
+
+@dataclass
+class Edit(Model):
+    kind: str = "edit"
+    n_neighbors: Any = "auto"
+    learn_costs: bool = True
+    weights: str = "distance"
+    normalize: Any = "auto"
+    read_as: str = "auto"
+    closed: bool = False
+
+
+@dataclass
 class Baseline(Model):
     kind: str = "baseline"
     estimator: str = MISSING
@@ -96,7 +126,7 @@ class Experiment:
     seed: int = 0
 
 
-MODELS = {"fuzzy": Fuzzy, "baseline": Baseline}
+MODELS = {"fuzzy": Fuzzy, "svm": Svm, "encoder": Encoder, "edit": Edit, "baseline": Baseline}
 
 
 def register() -> None:

@@ -1,5 +1,6 @@
 """An experiment's rows, and the folds that every model is tested on."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,10 +10,12 @@ from sklearn import datasets
 
 from fuzzytorch.estimators.evaluation import held_out_folds
 from fuzzytorch.experiments.config import Data, Evaluation, Split
-from fuzzytorch.tables.dataset import read_dataset
+from fuzzytorch.experiments.outlines import outline_strings
+from fuzzytorch.tables.dataset import read_dataset, read_strings
 from fuzzytorch.tables.reader import Table
 
 BUILTIN = ("breast_cancer", "digits", "iris", "wine")
+OUTLINES = "digit_outlines"
 
 
 class Rows(NamedTuple):
@@ -21,21 +24,36 @@ class Rows(NamedTuple):
     groups: np.ndarray | None
 
 
-def load_rows(data: Data, say: Any) -> Rows:
+def builtin_for(data: Data, strings: bool) -> Data:
+    name = OUTLINES if strings else "digits"
+    return (
+        replace(data, name=name, builtin=name)
+        if data.name == data.builtin == "auto" and data.path is None
+        else data
+    )
+
+
+def load_rows(data: Data, strings: bool, say: Any) -> Rows:
+    """With `strings`, X is one column of them."""
     if data.path is not None:
         table = Table(
             Path(data.path), separator=data.separator, decimal=data.decimal, encoding=data.encoding
         )
         keys = table.find([data.label, *([data.subject] if data.subject else [])])
-        roles = (table.find(names) for names in (data.drop, data.categorical, data.numeric))
-        X, found = read_dataset(table, keys, *roles, say=say)
+        drop, *roles = (table.find(names) for names in (data.drop, data.categorical, data.numeric))
+        X, found = (
+            read_strings(table, keys, data.column, drop, say=say)
+            if strings
+            else read_dataset(table, keys, drop, *roles, say=say)
+        )
         return Rows(
             X, found[keys[0]].to_numpy(), found[keys[1]].to_numpy() if data.subject else None
         )
-    if data.builtin not in BUILTIN:
-        raise ValueError(f"give data.path, or data.builtin from {BUILTIN}")
-    bundle = getattr(datasets, f"load_{data.builtin}")(as_frame=True)
-    return Rows(bundle.data, bundle.target_names.astype(str).astype(object)[bundle.target], None)
+    if data.builtin not in (suited := (OUTLINES,) if strings else BUILTIN):
+        raise ValueError(f"give data.path, or for this model data from {suited}")
+    bundle = getattr(datasets, f"load_{'digits' if strings else data.builtin}")(as_frame=True)
+    X = pd.DataFrame({"outline": outline_strings(bundle.images)}) if strings else bundle.data
+    return Rows(X, bundle.target_names.astype(str).astype(object)[bundle.target], None)
 
 
 def split_rows(rows: Rows, evaluation: Evaluation) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -1,5 +1,6 @@
 """From a model's config to its estimator, and to the companion that it is shown beside."""
 
+import math
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -12,7 +13,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScaler
 from sklearn.svm import SVC
 
+from fuzzytorch.estimators.edit import EditNeighborsClassifier
+from fuzzytorch.estimators.end_to_end import EndToEndClassifier
 from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
+from fuzzytorch.estimators.svm import SupportVectorClassifier
 
 BASELINES = {
     "logistic": (StandardScaler, LogisticRegression),
@@ -53,6 +57,22 @@ def contenders(config: Any, seed: int, device: str) -> list[Contender]:
     name, kind = settings.pop("name"), settings.pop("kind")
     if kind == "baseline":
         return [Contender(name, baseline(**settings, seed=seed))]
-    model = FuzzyProjectionClassifier(**settings, device=device, random_state=seed)
+    shared: dict[str, Any] = {"device": device, "random_state": seed}
+    if kind == "encoder":
+        return [Contender(name, EndToEndClassifier(**settings, **shared))]
+    if kind == "svm":
+        descended = EndToEndClassifier(
+            (), "svm", preprocess=config.preprocess, C=config.C, **shared
+        )
+        comparable = (
+            config.kernel == "linear" and config.class_weight is None and math.inf > config.C
+        )
+        exact = Contender("exact solver", SupportVectorClassifier(**settings, **shared))
+        return [Contender("gradient descent", descended)] * comparable + [exact]
+    if kind == "edit":
+        neighbours = EditNeighborsClassifier(**settings, **shared)
+        fixed = Contender("fixed costs", clone(neighbours).set_params(learn_costs=False))
+        return [fixed] + [Contender("learned costs", neighbours)] * config.learn_costs
+    model = FuzzyProjectionClassifier(**settings, **shared)
     closed_form = Contender("closed form", clone(model).set_params(learn=False, prototypes="auto"))
     return [closed_form, Contender("learned", model)] if model.learn else [closed_form]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from sklearn.base import clone
 from fuzzytorch.backend.ranks import Ranks
 from fuzzytorch.estimators.evaluation import fit_rows
 from fuzzytorch.experiments import config
-from fuzzytorch.experiments.data import Rows, load_rows, split_rows
+from fuzzytorch.experiments.data import Rows, builtin_for, load_rows, split_rows
 from fuzzytorch.experiments.models import Contender, contenders
 from fuzzytorch.persistence.files import save
 from fuzzytorch.tables.writer import atomically
@@ -46,6 +46,12 @@ class Run:
     """Its folder is named after all that decides the result, so starting again finds its own work."""
 
     def __init__(self, experiment: config.Experiment, root: Path) -> None:
+        strings = experiment.model.kind == "edit"
+        experiment = replace(experiment, data=builtin_for(experiment.data, strings))
+        if experiment.data.name == "auto":
+            experiment.data.name = Path(
+                experiment.data.path or str(experiment.data.builtin)
+            ).name.split(".")[0]
         self.experiment, self.ranks = experiment, Ranks.from_environment()
         if experiment.trainer.distributed != (self.ranks.size > 1):
             raise ValueError(
@@ -54,7 +60,7 @@ class Run:
         self.contenders = contenders(
             experiment.model, experiment.seed, self.ranks.device(experiment.trainer.device)
         )
-        self.rows: Rows = load_rows(experiment.data, self.say)
+        self.rows: Rows = load_rows(experiment.data, strings, self.say)
         self.folds = split_rows(self.rows, experiment.evaluation)
         self.task = _digest(
             *map(
@@ -93,6 +99,8 @@ class Run:
         folds = [fold or self._test_fold(index) for index, fold in enumerate(kept)]
         own = self.contenders[-1]
         if self.experiment.evaluation.refit and self.experiment.model.kind != "baseline":
+            if self.experiment.model.kind == "svm":
+                own = own._replace(estimator=clone(own.estimator).set_params(probability=True))
             model = self._fit(own, None, "all rows")
             if self.ranks.rank == 0:
                 save(model, self.folder / "model.safetensors")

@@ -90,9 +90,7 @@ def _knots(sets: Sequence[FuzzySet]) -> list[tuple[float, int]]:
 def _picks(column: Partition, first: int) -> list[list[int]]:
     place = {knot: first + rank for rank, knot in enumerate(_knots(column.sets))}
     last = first + len(place) - 1
-    # A sigmoid has no peak to hold, and levels off unaided.
-    holds = column.covering and column.sets[0].profile != "logistic"
-    bounds = [first, last] if holds else [_NO_LOW, _NO_HIGH]
+    bounds = [first, last] if column.saturates else [_NO_LOW, _NO_HIGH]
     picks = []
     for i, s in enumerate(column.sets):
         left, right = place[s.left, i], place[s.right, i]

@@ -189,6 +189,18 @@ class Partition:
     def names(self) -> tuple[str, ...]:
         return tuple(str(s.name) for s in self.sets)
 
+    def grades(self, x: Any) -> Tensor:
+        """(sets, values), as a Fuzzifier would give them."""
+        x = torch.as_tensor(x, dtype=torch.float64)
+        if self.saturates:
+            x = x.clamp(min(s.left for s in self.sets), max(s.right for s in self.sets))
+        return torch.stack([s(x) for s in self.sets])
+
+    @property
+    def saturates(self) -> bool:
+        # A sigmoid has no peak to hold, and levels off unaided.
+        return self.covering and self.sets[0].profile != "logistic"
+
 
 @dataclass(frozen=True)
 class Categories:

@@ -6,9 +6,10 @@ from typing import Any
 from torch import nn
 
 from fuzzytorch.backend.choice import Device, resolve_device
-from fuzzytorch.persistence import container
-from fuzzytorch.persistence.codecs import CODECS
+from fuzzytorch.persistence import container, edit, fuzzy, svm
 from fuzzytorch.persistence.values import from_json, to_json
+
+CODECS = fuzzy.CODECS | svm.CODECS | edit.CODECS
 
 
 def save(model: Any, path: str | Path) -> None:

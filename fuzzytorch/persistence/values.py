@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from fuzzytorch.edit import Costs
 from fuzzytorch.fuzzy.sets import Categories, FuzzySet, Partition
-from fuzzytorch.tables.schema import Column, Schema
+from fuzzytorch.tables.schema import Column, Numbered, Schema
 
-_RECORDS = {kind.__name__: kind for kind in (Categories, Column, FuzzySet, Partition, Schema)}
+_RECORDS = {
+    kind.__name__: kind for kind in (Categories, Column, FuzzySet, Numbered, Partition, Schema)
+}
 
 
 def to_json(value: Any) -> Any:
@@ -41,6 +44,8 @@ def to_json(value: Any) -> Any:
         return str(value)
     if isinstance(value, np.random.RandomState):
         return None  # its state moved on during the fit, so it could not repeat it
+    if isinstance(value, Costs):
+        return {"costs": to_json(value.arguments())}
     if type(value) in _RECORDS.values():
         fields = {f.name: to_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
         return {"record": type(value).__name__, "fields": fields}
@@ -72,6 +77,8 @@ def from_json(data: Any) -> Any:
             return date.fromisoformat(text)
         case {"datetime": text}:
             return datetime.fromisoformat(text)
+        case {"costs": arguments}:
+            return Costs.from_arguments(**from_json(arguments))
         case {"record": name, "fields": fields}:
             return _RECORDS[name](**{key: from_json(item) for key, item in fields.items()})
         case dict():

@@ -1,4 +1,4 @@
-"""An opening on the CPU: dual coordinate descent, for as long as it is the quicker way down.
+"""An opening on the CPU: descent on the dual, for as long as that is the quicker way down.
 
 It finishes well-conditioned problems by itself, and gives Newton's method a start on the rest.
 """
@@ -11,48 +11,140 @@ import torch
 from fuzzytorch.backend.threads import share
 from fuzzytorch.svm.box import Box, Point
 from fuzzytorch.svm.designs import Design, Gram, Sparse
-from fuzzytorch.svm.kernels import sweeps
+from fuzzytorch.svm.kernels import pairs, sweeps
 from fuzzytorch.svm.newton import Goal
 from fuzzytorch.svm.systems import fits_square
 
 SECONDS_A_CALL = 0.05
-import os
-BUDGET=float(os.environ.get('BUDGET',0.3)); RHO=float(os.environ.get('RHO',0.03))
+NEWTON_STEPS_WORTH = 20  # how long the opening may take
+CHECKS = 6  # on its progress, in that time
+INTERCEPT_SHARE = 0.1  # a free intercept moves as a feature of this share of a row's squared length
 
 
 def _seconds_a_visit(design: Design) -> float:
-    return 1.5e-8 + design.cells / design.rows * (1e-9 if isinstance(design, Sparse) else 2.5e-10)
+    per_cell = (
+        1e-9 if isinstance(design, Sparse) else 6e-10 if isinstance(design, Gram) else 2.5e-10
+    )
+    return 1.5e-8 + design.cells / design.rows * per_cell
 
 
 def affordable_visits(design: Design, problems: int) -> float:
-    """A share of the time that Newton's method would need, as visits to rows of one problem."""
-    side = min(design.rows, design.features)
-    step = 1.5e-4 / problems + 1e-8 * design.rows + 2e-10 * design.cells
-    step += 2e-11 * side**3 / (10 if isinstance(design, Gram) else 1) if fits_square(design, side) or isinstance(design, Gram) else 3e-8 * design.cells
-    return BUDGET * 40 * step / _seconds_a_visit(design)
+    """Visits to a row, or to a pair of rows of a Gram matrix, for each problem."""
+    side, step = min(design.rows, design.features), 1.5e-4 / problems + 1e-8 * design.rows
+    if isinstance(design, Gram):
+        step += 1.2e-9 * design.cells + 2e-12 * side**3
+    else:
+        step += 2e-10 * design.cells + (
+            1e-11 * side**3 if fits_square(design, side) else 3e-8 * design.cells
+        )
+    return NEWTON_STEPS_WORTH * step / _seconds_a_visit(design)
 
 
-def descend(design: Design, box: Box, point: Point, goal: Goal, visits: float) -> tuple[np.ndarray, float]:
-    """Improve `point` in place. Returns which problems seem solved, and the most rows that one visited."""
-    rho, arrays = 1 / box.ridge if box.ridge else RHO * design.mean_square, design.arrays()
-    rates, gram = 1 / (design.squares.numpy() + rho), isinstance(design, Gram)
-    targets, low, high, alphas = (part.numpy() for part in (*box[:3], point.alphas))
-    pulled = design.pull(point.alphas) if alphas.any() else torch.zeros_like(point.weights)
-    weights, squares = (design.scores(pulled) if gram else pulled).numpy(), design.products((pulled,), pulled)[0]
-    solved, spent = np.zeros(len(alphas), bool), np.zeros(len(alphas))
-    terms, call = (box.epsilon, rho, not box.ridge, *goal), max(1, int(SECONDS_A_CALL / _seconds_a_visit(design)))
-    stop = np.zeros(1, int)
+class _Descent:
+    """On NumPy views of the box and the point, one problem at a time."""
+
+    def __init__(self, design: Design, box: Box, point: Point, goal: Goal, visits: float) -> None:
+        self.design, self.box, self.goal, self.visits = design, box, goal, visits
+        self.targets, self.low, self.high, self.alphas = (
+            part.numpy() for part in (*box[:3], point.alphas)
+        )
+        self.intercepts, self.squares, self.stop = (
+            point.intercepts,
+            design.squares.numpy(),
+            np.zeros(1, int),
+        )
+        self.call = min(SECONDS_A_CALL / _seconds_a_visit(design), visits / CHECKS)
+        self.can_give_up = fits_square(design, design.features) and design.rows > design.features
+        self.pulled = (
+            design.pull(point.alphas) if self.alphas.any() else torch.zeros_like(point.weights)
+        )
+        self.duals = (self.alphas * self.targets).sum(1) - design.products(
+            (self.pulled,), self.pulled
+        )[0] / 2
+        if box.epsilon:
+            self.duals -= box.epsilon * abs(self.alphas).sum(1)
+        if box.ridge:
+            self.intercepts[:] = self.alphas.sum(1) / box.ridge
+            self.duals -= box.ridge * self.intercepts**2 / 2
+
+    def _allowance(self, spent: float) -> int:
+        return (
+            0
+            if self.stop[0] or spent >= self.visits
+            else int(min(self.call, self.visits - spent)) + 1
+        )
+
+    def by_rows(self, k: int) -> tuple[bool, float]:
+        design, box, solved = self.design, self.box, False
+        rho = 1 / box.ridge if box.ridge else INTERCEPT_SHARE * design.mean_square
+        rows = np.stack(
+            [self.targets[k], self.low[k], self.high[k], self.alphas[k], 1 / (self.squares + rho)],
+            1,
+        )
+        state = np.array(
+            [
+                self.intercepts[k],
+                self.alphas[k].sum(),
+                self.duals[k],
+                design.rows,
+                np.inf,
+                np.inf,
+                0,
+                0,
+                0,
+            ]
+        )
+        fixed = (
+            *design.arrays(),
+            rows,
+            self.pulled.numpy()[k],
+            np.arange(design.rows, dtype=np.int32),
+        )
+        while not solved and (visits := self._allowance(state[6])):
+            solved = sweeps.descend(
+                *fixed, (box.epsilon, rho, not box.ridge, *self.goal), state, visits
+            )
+            # To finish in time, it should by now be well over halfway there, on a log scale.
+            if (
+                state[6] >= self.visits / CHECKS
+                and state[8] > 3 * self.goal.relative ** (state[6] / self.visits) ** 0.5
+                and self.can_give_up
+            ):
+                break
+        self.alphas[k], self.intercepts[k] = rows[:, 3], state[0]
+        return solved, state[6]
+
+    def by_pairs(self, k: int) -> tuple[bool, float]:
+        rows, ridge, gram = self.design.rows, self.box.ridge, self.design.matrix  # type: ignore[attr-defined]
+        residuals = self.targets[k] - (self.pulled[k] @ gram).numpy()
+        state = np.zeros((6, (rows // pairs.LANES + 1) * pairs.LANES))
+        state[0, :rows] = self.box.epsilon
+        state[1:, :rows] = self.low[k], self.high[k], self.alphas[k], residuals, self.squares
+        if ridge:
+            state[1:, rows] = -np.inf, np.inf, -self.alphas[k].sum(), self.intercepts[k], 1 / ridge
+        terms, dual, solved, spent = (self.box.epsilon, ridge, *self.goal), self.duals[k], False, 0
+        while not solved and (steps := self._allowance(spent)):
+            solved, self.intercepts[k], dual, taken = pairs.descend(
+                gram.numpy(), state, terms, dual, steps
+            )
+            spent += taken
+        self.alphas[k] = self.pulled.numpy()[k] = state[pairs.ALPHA, :rows]
+        return solved, spent
+
+
+def descend(
+    design: Design, box: Box, point: Point, goal: Goal, visits: float
+) -> tuple[np.ndarray, float]:
+    """Improve `point` in place. Returns which problems seem solved, and the most visits that one took."""
+    descent, count = _Descent(design, box, point, goal, visits), len(point.sigmas)
+    method = descent.by_pairs if isinstance(design, Gram) else descent.by_rows
+    solved, spent = np.zeros(count, bool), np.zeros(count)
 
     def work(pieces: Iterator[tuple[int, int]]) -> None:
         for k in (k for piece in pieces for k in range(*piece)):
-            rows, balance = np.stack([targets[k], low[k], high[k], alphas[k], rates], 1), alphas[k].sum()
-            b = rho * balance if box.ridge else point.intercepts[k]
-            dual = (alphas[k] * targets[k]).sum() - box.epsilon * abs(alphas[k]).sum() - (squares[k] + box.ridge * b**2) / 2
-            state, order = np.array([b, balance, dual, design.rows, np.inf, np.inf, 0]), np.arange(design.rows, dtype=np.int32)
-            while state[6] < visits and not solved[k] and not stop[0]:
-                solved[k] = sweeps.descend(*arrays, rows, weights[k], order, terms, state, int(min(call, visits - state[6]) + 1))
-            alphas[k], point.intercepts[k], spent[k] = rows[:, 3], state[0], state[6]
+            solved[k], spent[k] = method(k)
 
-    share(work, len(alphas), len(alphas) * min(visits, 10 * design.rows) * _seconds_a_visit(design), stop=stop)
-    point.weights[:] = point.alphas if gram else pulled
+    seconds = count * min(visits, 10 * design.rows) * _seconds_a_visit(design)
+    share(work, count, seconds, stop=descent.stop if count > 1 else None)
+    point.weights[:] = descent.pulled
     return solved, spent.max()

@@ -28,13 +28,16 @@ class Design:
     size: int  # in bytes
     centre: Tensor  # has been subtracted from each row
 
-    def arrays(self) -> tuple[Any, Any, Any]:
-        """(dense, sparse, gram), as the CPU kernels take them."""
+    def arrays(self) -> tuple[Any, Any]:
+        """(dense, sparse), as the CPU kernels take them."""
         raise NotImplementedError
 
     def block(self, rows: Any) -> Tensor:
         """Those rows, dense."""
         raise NotImplementedError
+
+    def subset(self, rows: Tensor) -> "Design":
+        return Dense(self.block(rows), centred=False)
 
     def chunks(self) -> Iterator[tuple[slice, Tensor]]:
         step = CHUNK_CELLS[self.centre.device.type] // self.features + 1
@@ -45,7 +48,7 @@ class Design:
         return row_kernels.fused(self.centre)
 
     def _shared(self, call: Any, work: float, size: tuple[int, int] = (0, 0)) -> list[np.ndarray]:
-        dense, sparse, _ = self.arrays()
+        dense, sparse = self.arrays()
 
         def run(pieces: Iterator[tuple[int, int]]) -> np.ndarray:
             own = np.zeros(size)
@@ -53,13 +56,19 @@ class Design:
                 call(dense, sparse, *piece, own)
             return own
 
-        return share(run, self.rows, 3e-10 * self.cells * work + 2e-9 * self.rows, repeatable=bool(size[0]))
+        return share(
+            run, self.rows, 3e-10 * self.cells * work + 2e-9 * self.rows, repeatable=bool(size[0])
+        )
 
     def scores(self, weights: Tensor, wanted: Tensor | None = None) -> Tensor:
         """w . x_i; where it is not `wanted`, either that or 0."""
         if not self._by_kernel(len(weights)):
             return self._scores(weights)
-        out, w, mask = np.empty((len(weights), self.rows)), weights.contiguous().numpy(), _ALL if wanted is None else wanted.numpy()
+        out, w, mask = (
+            np.empty((len(weights), self.rows)),
+            weights.contiguous().numpy(),
+            _ALL if wanted is None else wanted.numpy(),
+        )
         self._shared(lambda *rows: sweeps.scores(*rows[:4], w, mask, out), len(w))
         return torch.from_numpy(out)
 
@@ -73,6 +82,8 @@ class Design:
 
     def products(self, left: tuple[Tensor, ...], right: Tensor) -> np.ndarray:
         """The inner product of each of `left` with `right`: (len(left), problems)."""
+        if right.is_cpu:  # NumPy's calls cost less than the sums here
+            return np.array([np.einsum("kd,kd->k", each.numpy(), right.numpy()) for each in left])
         return on_host((torch.stack(left) * right).sum(2))
 
     @cached_property
@@ -110,23 +121,35 @@ class Dense(Design):
     """A large matrix is never copied to centre or widen it; that is done a block at a time."""
 
     def __init__(self, x: Tensor, centred: bool) -> None:
-        (self.rows, self.features), self.cells, self.size = x.shape, x.numel(), x.numel() * x.element_size()
+        (self.rows, self.features), self.cells, self.size = (
+            x.shape,
+            x.numel(),
+            x.numel() * x.element_size(),
+        )
         # Any point among the rows will do, since a free intercept makes up for it.
         sample = x[:: max(self.rows // 1024, self.cells // SMALL_CELLS) + 1]
-        self.centre = sample.double().mean(0) if centred else x.new_zeros(self.features, dtype=torch.float64)
+        self.centre = (
+            sample.double().mean(0) if centred else x.new_zeros(self.features, dtype=torch.float64)
+        )
         self._ready = self.cells <= SMALL_CELLS or (x.dtype == torch.float64 and not centred)
-        self._x = (x - self.centre if self._ready and centred else x.double() if self._ready else x).contiguous()
+        self._x = (
+            x - self.centre if self._ready and centred else x.double() if self._ready else x
+        ).contiguous()
         self._shift = torch.zeros_like(self.centre) if self._ready else self.centre
 
-    def arrays(self) -> tuple[Any, Any, Any]:
-        return (self._x.numpy(), self._shift.numpy()), None, None
+    def arrays(self) -> tuple[Any, Any]:
+        return (self._x.numpy(), self._shift.numpy()), None
 
     def block(self, rows: Any) -> Tensor:
         block = self._x[rows] if isinstance(rows, slice) else self._x.index_select(0, rows)
         return block if self._ready else block - self._shift
 
     def chunks(self) -> Iterator[tuple[slice, Tensor]]:
-        return iter([(slice(None), self._x)]) if self._ready and self.cells <= SMALL_CELLS else super().chunks()
+        return (
+            iter([(slice(None), self._x)])
+            if self._ready and self.cells <= SMALL_CELLS
+            else super().chunks()
+        )
 
     def _by_kernel(self, problems: int) -> bool:
         return row_kernels.fused(self._x) and problems <= 2 and self.cells > 1 << 16
@@ -138,9 +161,11 @@ class Dense(Design):
         return alphas @ self._x if self._ready else super()._pull(alphas)
 
     def entries(self, rows: Tensor, columns: Tensor) -> Tensor:
-        return self._x.take(rows[:, None] * self.features + columns) - self._shift[columns]
+        return self._x[rows[:, None], columns] - self._shift[columns]
 
     def gram(self) -> Tensor:
+        if self._ready:
+            return self._x @ self._x.T
         gram, step = self.centre.new_zeros(self.rows, self.rows), SMALL_CELLS // self.rows + 1
         for columns, shift in zip(self._x.split(step, 1), self._shift.split(step)):
             block = columns - shift
@@ -150,7 +175,9 @@ class Dense(Design):
 
 def csr(starts: Tensor, columns: Tensor, values: Tensor, shape: Any) -> Tensor:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
-        return torch.sparse_csr_tensor(starts, columns, values, tuple(shape), check_invariants=False)
+        return torch.sparse_csr_tensor(
+            starts, columns, values, tuple(shape), check_invariants=False
+        )
 
 
 class Sparse(Design):
@@ -162,8 +189,8 @@ class Sparse(Design):
         self.size = sum(part.numel() * part.element_size() for part in self._parts)
         self.centre = torch.zeros(self.features, dtype=torch.float64, device=x.device)
 
-    def arrays(self) -> tuple[Any, Any, Any]:
-        return None, tuple(part.numpy() for part in self._parts), None
+    def arrays(self) -> tuple[Any, Any]:
+        return None, tuple(part.numpy() for part in self._parts)
 
     @cached_property
     def _matrix(self) -> Tensor:
@@ -173,12 +200,33 @@ class Sparse(Design):
     def _transposed(self) -> Tensor:
         return self._matrix.t().to_sparse_csr()
 
-    def block(self, rows: Any) -> Tensor:
+    def _entries(self, rows: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Those rows' lengths, and the line, column and value of each of their entries."""
         starts, columns, values = self._parts
         first, lengths = starts[:-1][rows].long(), (starts[1:][rows] - starts[:-1][rows]).long()
         line = torch.repeat_interleave(lengths)
-        at = (first - lengths.cumsum(0) + lengths)[line] + torch.arange(len(line), device=line.device)
-        return self.centre.new_zeros(len(first), self.features).index_put_((line, columns[at].long()), values[at].double())
+        at = (first - lengths.cumsum(0) + lengths)[line] + torch.arange(
+            len(line), device=line.device
+        )
+        return lengths, line, columns[at].long(), values[at].double()
+
+    def block(self, rows: Any) -> Tensor:
+        lengths, line, columns, values = self._entries(rows)
+        return self.centre.new_zeros(len(lengths), self.features).index_put_(
+            (line, columns), values
+        )
+
+    def matrix_of(self, rows: Tensor) -> Tensor:
+        lengths, _, columns, values = self._entries(rows)
+        return csr(
+            torch.nn.functional.pad(lengths.cumsum(0), (1, 0)),
+            columns,
+            values,
+            (len(rows), self.features),
+        )
+
+    def subset(self, rows: Tensor) -> Design:
+        return Sparse(self.matrix_of(rows))
 
     def _scores(self, weights: Tensor) -> Tensor:
         return (self._matrix @ weights.T).T.contiguous()
@@ -187,7 +235,9 @@ class Sparse(Design):
         return (self._transposed @ alphas.T).T.contiguous()
 
     def _squares(self) -> Tensor:
-        squared = csr(*self._parts[:2], self._parts[2].double().square(), (self.rows, self.features))
+        squared = csr(
+            *self._parts[:2], self._parts[2].double().square(), (self.rows, self.features)
+        )
         return squared @ torch.ones_like(self.centre)
 
     def column_squares(self) -> Tensor:
@@ -197,7 +247,10 @@ class Sparse(Design):
         return total / self.rows
 
     def gram(self) -> Tensor:
-        step, rows = SMALL_CELLS // self.features + 1, torch.arange(self.rows, device=self.centre.device)
+        step, rows = (
+            SMALL_CELLS // self.features + 1,
+            torch.arange(self.rows, device=self.centre.device),
+        )
         return torch.cat([self.scores(self.block(part)) for part in rows.split(step)])
 
 
@@ -208,9 +261,6 @@ class Gram(Design):
         self.matrix, self.centre = matrix, matrix.new_zeros(len(matrix))
         self.rows = self.features = len(matrix)
         self.cells, self.size = matrix.numel(), 8 * matrix.numel()
-
-    def arrays(self) -> tuple[Any, Any, Any]:
-        return None, None, self.matrix.numpy()
 
     def scores(self, weights: Tensor, wanted: Tensor | None = None) -> Tensor:
         return weights @ self.matrix

@@ -18,8 +18,7 @@ from fuzzytorch.svm.designs import Dense, Design, Gram, Sparse
 from fuzzytorch.svm.newton import Goal
 from fuzzytorch.svm.solver import Proof, origin, relative_gaps, solve_box
 
-import os
-WHOLE_KERNEL_ROWS = {"cpu": int(os.environ.get('WHOLE',1000)), "cuda": 4096}
+WHOLE_KERNEL_ROWS = {"cpu": 1000, "cuda": 4096}
 BATCH_BYTES = {"cpu": 32 << 20, "cuda": 1 << 30}
 
 
@@ -58,23 +57,56 @@ def _design(x: Tensor, kernel: str, centred: bool) -> Design:
     if kernel not in ("linear", "rbf", "precomputed"):
         raise ValueError(f"kernel must be 'linear', 'rbf' or 'precomputed', not {kernel!r}")
     if x.ndim != 2 or not min(x.shape):
-        raise ValueError(f"x must be (rows, features) with at least one of each, not {tuple(x.shape)}")
+        raise ValueError(
+            f"x must be (rows, features) with at least one of each, not {tuple(x.shape)}"
+        )
     if kernel != "linear" and len(x) > similarity.MOST_ROWS:
-        raise ValueError(f"a kernel takes up to {similarity.MOST_ROWS:,} rows, not {len(x):,}; use kernel='linear', or fewer rows")
+        raise ValueError(
+            f"a kernel takes up to {similarity.MOST_ROWS:,} rows, not {len(x):,}; use kernel='linear', or fewer rows"
+        )
     if kernel == "precomputed" and (len(x) != x.shape[1] or x.layout != torch.strided):
-        raise ValueError(f"a precomputed kernel must be a dense square matrix, not {tuple(x.shape)}")
-    x = x.detach() if x.dtype in (torch.float32, torch.float64) else x.detach().float() if x.is_floating_point() else x.double()
-    design = Dense(x, kernel == "rbf" or (centred and kernel == "linear")) if x.layout == torch.strided else Sparse(x.to_sparse_csr())
+        raise ValueError(
+            f"a precomputed kernel must be a dense square matrix, not {tuple(x.shape)}"
+        )
+    x = (
+        x.detach()
+        if x.dtype in (torch.float32, torch.float64)
+        else x.detach().float()
+        if x.is_floating_point()
+        else x.double()
+    )
+    design = (
+        Dense(x, kernel == "rbf" or (centred and kernel == "linear"))
+        if x.layout == torch.strided
+        else Sparse(x.to_sparse_csr())
+    )
     if not design.mean_square < math.inf:
-        rows = (~(x.isfinite().all(1) if x.layout == torch.strided else design.squares.isfinite())).nonzero()
-        raise ValueError(f"x has NaN or an infinite value in row {int(rows[0])}" if len(rows) else "x has values too large to square")
+        rows = (
+            ~(x.isfinite().all(1) if x.layout == torch.strided else design.squares.isfinite())
+        ).nonzero()
+        raise ValueError(
+            f"x has NaN or an infinite value in row {int(rows[0])}"
+            if len(rows)
+            else "x has values too large to square"
+        )
     return design
 
 
 class _Task:
     """Checked arguments, and whatever all classes and all values of C can share."""
 
-    def __init__(self, x: Tensor, y: Tensor, sample_weight: Tensor | None = None, epsilon: float | None = None, kernel: str = "linear", gamma: float = 1.0, tol: float = 1e-4, penalize_intercept: bool = False, max_iter: int | None = None) -> None:
+    def __init__(
+        self,
+        x: Tensor,
+        y: Tensor,
+        sample_weight: Tensor | None = None,
+        epsilon: float | None = None,
+        kernel: str = "linear",
+        gamma: float = 1.0,
+        tol: float = 1e-4,
+        penalize_intercept: bool = False,
+        max_iter: int | None = None,
+    ) -> None:
         _require("tol", tol, lambda v: 0 < v < 1, "between 0 and 1")
         _require("gamma", gamma, lambda v: 0 < v < math.inf, "above 0")
         _require("epsilon", epsilon or 0, lambda v: 0 <= v < math.inf, "0 or more")
@@ -82,70 +114,155 @@ class _Task:
         _require("max_iter", self.limit, lambda v: v >= 1, "None or at least 1")
         self.design = design = _design(torch.as_tensor(x), kernel, not penalize_intercept)
         y, like = torch.as_tensor(y).detach().to(design.centre.device), design.centre
-        self.weights = like.new_ones(design.rows) if sample_weight is None else torch.as_tensor(sample_weight).detach().to(like)
+        self.weights = (
+            like.new_ones(design.rows)
+            if sample_weight is None
+            else torch.as_tensor(sample_weight).detach().to(like)
+        )
         if y.shape != (design.rows,) or self.weights.shape != y.shape:
-            raise ValueError(f"y and sample_weight must have one value for each of the {design.rows} rows")
+            raise ValueError(
+                f"y and sample_weight must have one value for each of the {design.rows} rows"
+            )
         if y.is_floating_point() and not y.isfinite().all():
-            raise ValueError(f"y has NaN or an infinite value in row {int((~y.isfinite()).nonzero()[0])}")
-        if sample_weight is not None and not (((self.weights >= 0) & (self.weights < math.inf)).all() and self.weights.any()):
+            raise ValueError(
+                f"y has NaN or an infinite value in row {int((~y.isfinite()).nonzero()[0])}"
+            )
+        if sample_weight is not None and not (
+            ((self.weights >= 0) & (self.weights < math.inf)).all() and self.weights.any()
+        ):
             raise ValueError("sample_weight must be finite, not negative, and not all zero")
-        self.tol, self.epsilon, self.ridge, self.offset = tol, epsilon, 1.0 if penalize_intercept else FREE, 0.0
+        self.tol, self.epsilon, self.ridge, self.offset = (
+            tol,
+            epsilon,
+            1.0 if penalize_intercept else FREE,
+            0.0,
+        )
         if epsilon is None:
             self.y, classes = y, y.unique() if y.is_cuda else torch.from_numpy(np.unique(y.numpy()))
-            if len(classes) < 2 or (sample_weight is not None and (seen := y[self.weights > 0]).eq(seen[0]).all()):
+            if len(classes) < 2 or (
+                sample_weight is not None and (seen := y[self.weights > 0]).eq(seen[0]).all()
+            ):
                 raise ValueError("y has only one class; at least two are needed")
             self.positives = classes[1:] if len(classes) == 2 else classes
         else:
             self.offset = 0.0 if penalize_intercept else y.double().median().item()
             self.y, self.positives = y.double() - self.offset, y[:1]
-        require_memory(16 * len(self.positives) * design.rows, f"multipliers for {len(self.positives):,} classes", "use fewer rows or classes", like.device)
-        self.kernel = None if kernel == "linear" else similarity.KernelRows(design, gamma if kernel == "rbf" else None)
+        require_memory(
+            16 * len(self.positives) * design.rows,
+            f"multipliers for {len(self.positives):,} classes",
+            "use fewer rows or classes",
+            like.device,
+        )
+        self.kernel: similarity.Kernel | None = None
+        if kernel != "linear":
+            self.kernel = (
+                similarity.RBF(design, gamma) if kernel == "rbf" else similarity.Precomputed(design)
+            )  # type: ignore[arg-type]
         self._gram: Gram | None = None
 
     def _box(self, lines: slice, C: float) -> Box:
         if self.epsilon is None:
-            hard = C == math.inf
-            return for_classes(self.y == self.positives[lines, None], self.weights * (1 if hard else C), self.ridge, hard)
-        return Box(self.y[None], self.weights[None] * -C, self.weights[None] * C, float(self.epsilon), self.ridge)
+            hard = math.inf == C
+            return for_classes(
+                self.y == self.positives[lines, None],
+                self.weights * (1 if hard else C),
+                self.ridge,
+                hard,
+            )
+        return Box(
+            self.y[None],
+            self.weights[None] * -C,
+            self.weights[None] * C,
+            float(self.epsilon),
+            self.ridge,
+        )
 
     def _space(self, C: float) -> Design | None:
         """What one call of the solver takes whole, if anything."""
         rows, device = self.design.rows, self.design.centre.device
-        if self.kernel is not None and self._gram is None and (rows <= WHOLE_KERNEL_ROWS[device.type] or C == math.inf):
-            require_memory(32 * rows**2, f"a hard margin with a kernel on {rows:,} rows", "give a finite C", device)
-            self._gram = Gram(self.kernel.whole().contiguous())
+        if (
+            self.kernel is not None
+            and self._gram is None
+            and (rows <= WHOLE_KERNEL_ROWS[device.type] or math.inf == C)
+        ):
+            require_memory(
+                32 * rows**2,
+                f"a hard margin with a kernel on {rows:,} rows",
+                "give a finite C",
+                device,
+            )
+            self._gram = Gram(self.kernel.among(torch.arange(rows, device=device)))
         return self.design if self.kernel is None else self._gram
 
     def start(self) -> Point:
         point = origin(self.design, len(self.positives))
-        return point if self.kernel is None else point._replace(weights=torch.zeros_like(point.alphas))
+        return (
+            point if self.kernel is None else point._replace(weights=torch.zeros_like(point.alphas))
+        )
 
     def solve(self, C: float, point: Point) -> Solution:
         space, count, iterations = self._space(C), len(self.positives), 0
         proof, step = Proof(np.empty(count), np.empty(count)), 1
         if space is not None:
-            each = 8 * (12 * space.rows + 3 * min(space.rows, space.features, 4096) ** 2 + 8 * space.features)
+            each = 8 * (
+                12 * space.rows
+                + 3 * min(space.rows, space.features, 4096) ** 2
+                + 8 * space.features
+            )
             step = int(max(BATCH_BYTES[space.centre.device.type], space.size / 2) // each) or 1
         for lines in (slice(start, start + step) for start in range(0, count, step)):
-            task = self._box(lines, C), Point(*(part[lines] for part in point)), Goal(self.tol), self.limit  # type: ignore[arg-type]
-            found, taken = solve_in_blocks(self.kernel, *task) if space is None else solve_box(space, *task)  # type: ignore[arg-type]
+            task = (
+                self._box(lines, C),
+                Point(*(part[lines] for part in point)),
+                Goal(self.tol),
+                self.limit,
+            )  # type: ignore[arg-type]
+            found, taken = (
+                solve_in_blocks(self.kernel, *task) if space is None else solve_box(space, *task)
+            )  # type: ignore[arg-type]
             (proof.primal[lines], proof.dual[lines]), iterations = found, max(iterations, taken)
         gaps = relative_gaps(proof)
         if not gaps.max() <= self.tol:
-            reason = "max_iter was reached" if iterations >= self.limit else "rounding allows no better"
-            warnings.warn(f"the solver stopped at a relative duality gap of {gaps.max():.3g}, above tol={self.tol:g}: {reason}", NotConvergedWarning, 4)
-        w, intercepts = point.weights, torch.tensor(point.intercepts + self.offset, device=point.weights.device)
+            reason = (
+                "max_iter was reached" if iterations >= self.limit else "rounding allows no better"
+            )
+            warnings.warn(
+                f"the solver stopped at a relative duality gap of {gaps.max():.3g}, above tol={self.tol:g}: {reason}",
+                NotConvergedWarning,
+                4,
+            )
+        w, intercepts = (
+            point.weights,
+            torch.tensor(point.intercepts + self.offset, device=point.weights.device),
+        )
         with np.errstate(divide="ignore"):
-            squares = space.products((w,), w)[0] if space else np.array([(self.kernel.times(line[None]) @ line).item() for line in w])  # type: ignore[union-attr]
+            squares = (
+                space.products((w,), w)[0]
+                if space
+                else np.array([(self.kernel.times(line[None]) @ line).item() for line in w])
+            )  # type: ignore[union-attr]
             margins = 1 / np.sqrt(squares.clip(min=0))
         if self.kernel is not None:
             return Solution(None, intercepts, w.clone(), proof.primal, gaps, margins, iterations)
-        return Solution(w.clone(), intercepts - w @ self.design.centre, point.alphas.clone(), proof.primal, gaps, margins, iterations)
+        return Solution(
+            w.clone(),
+            intercepts - w @ self.design.centre,
+            point.alphas.clone(),
+            proof.primal,
+            gaps,
+            margins,
+            iterations,
+        )
 
 
 def _solutions(x: Tensor, y: Tensor, Cs: Sequence[float], options: Options) -> Iterator[Solution]:
     for C in Cs:
-        _require("C", C, lambda v: v > 0 and (v < math.inf or options.get("epsilon") is None), "above 0, and finite for a regression")
+        _require(
+            "C",
+            C,
+            lambda v: v > 0 and (v < math.inf or options.get("epsilon") is None),
+            "above 0, and finite for a regression",
+        )
     with torch.inference_mode(False), torch.no_grad():
         task = _Task(x, y, **options)
         point = task.start()

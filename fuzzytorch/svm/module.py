@@ -1,5 +1,6 @@
 """Support vector machines as modules, and the loss that trains a linear one end to end."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import torch
@@ -27,22 +28,40 @@ def hinge_loss(
     tensor(0.7500)
     """
     if multiclass not in ("ovr", "crammer_singer") or reduction not in ("mean", "sum", "none"):
-        raise ValueError("multiclass must be 'ovr' or 'crammer_singer', and reduction 'mean', 'sum' or 'none'")
+        raise ValueError(
+            "multiclass must be 'ovr' or 'crammer_singer', and reduction 'mean', 'sum' or 'none'"
+        )
     scores = scores[:, None] if scores.ndim == 1 else scores
     if scores.ndim != 2 or targets.shape != scores.shape[:1]:
-        raise ValueError(f"expected (rows,) or (rows, classes) scores and (rows,) targets, not {tuple(scores.shape)} and {tuple(targets.shape)}")
+        raise ValueError(
+            f"expected (rows,) or (rows, classes) scores and (rows,) targets, not {tuple(scores.shape)} and {tuple(targets.shape)}"
+        )
     classes = scores.shape[1]
-    valid = (targets == 0) | (targets.abs() == 1) if classes == 1 and targets.dtype != torch.bool else (targets >= 0) & (targets < max(classes, 2))
+    valid = (
+        (targets == 0) | (targets.abs() == 1)
+        if classes == 1 and targets.dtype != torch.bool
+        else (targets >= 0) & (targets < max(classes, 2))
+    )
     if not torch.compiler.is_compiling() and not valid.all():
-        raise ValueError(f"targets must be {'-1 and 1, or 0 and 1' if classes == 1 else f'from 0 to {classes - 1}'}, not {targets[~valid][0].item()}")
-    right = targets[:, None] > 0 if classes == 1 else targets[:, None] == torch.arange(classes, device=scores.device)
+        raise ValueError(
+            f"targets must be {'-1 and 1, or 0 and 1' if classes == 1 else f'from 0 to {classes - 1}'}, not {targets[~valid][0].item()}"
+        )
+    right = (
+        targets[:, None] > 0
+        if classes == 1
+        else targets[:, None] == torch.arange(classes, device=scores.device)
+    )
     if classes == 1 or multiclass == "ovr":
         margins = torch.where(right, scores, -scores)
     else:
-        margins = (scores * right).sum(1, keepdim=True) - scores.masked_fill(right, -torch.inf).amax(1, keepdim=True)
+        margins = (scores * right).sum(1, keepdim=True) - scores.masked_fill(
+            right, -torch.inf
+        ).amax(1, keepdim=True)
     losses = ((1 - margins).relu() ** (2 if squared else 1)).sum(1)
     if sample_weight is not None:
-        losses = losses * (sample_weight / sample_weight.mean() if reduction == "mean" else sample_weight)
+        losses = losses * (
+            sample_weight / sample_weight.mean() if reduction == "mean" else sample_weight
+        )
     return losses if reduction == "none" else getattr(losses, reduction)()
 
 
@@ -63,20 +82,34 @@ class LinearSVM(nn.Module):
         if features < 1 or classes < 2:
             raise ValueError("a LinearSVM needs at least one feature and two classes")
         lines = 1 if classes == 2 else classes
-        self.weight, self.bias = nn.Parameter(torch.zeros(lines, features)), nn.Parameter(torch.zeros(lines))
+        self.weight, self.bias = (
+            nn.Parameter(torch.zeros(lines, features)),
+            nn.Parameter(torch.zeros(lines)),
+        )
 
     @classmethod
     def from_planes(cls, weights: Tensor, intercepts: Tensor) -> Self:
         """From (lines, features) weights, such as those of `solve`, which are copied."""
         svm = cls(1)
-        svm.weight, svm.bias = (nn.Parameter(part.detach().clone()) for part in (weights, intercepts))
+        svm.weight, svm.bias = (
+            nn.Parameter(part.detach().clone()) for part in (weights, intercepts)
+        )
         return svm
+
+    @property
+    def in_features(self) -> int:
+        return self.weight.shape[1]
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight
         if x.shape[-1:] != weight.shape[1:]:
             raise ValueError(f"x must be (..., {weight.shape[1]}), not {tuple(x.shape)}")
-        plain = torch.is_grad_enabled() or torch.compiler.is_compiling() or x.ndim != 2 or not x.is_floating_point()
+        plain = (
+            torch.is_grad_enabled()
+            or torch.compiler.is_compiling()
+            or x.ndim != 2
+            or not x.is_floating_point()
+        )
         if x.layout == torch.strided and (plain or x.dtype == weight.dtype or x.numel() < 1 << 16):
             scores = nn.functional.linear(x.to(weight.dtype), weight, self.bias)
         elif plain:
@@ -98,7 +131,7 @@ class LinearSVM(nn.Module):
 
 
 class KernelSVM(nn.Module):
-    """`sum_j a_j exp(-gamma |x - v_j|^2) + b` over the support vectors v_j; shapes as `LinearSVM`."""
+    """`sum_j a_j exp(-gamma |x - v_j|^2) + b` over the support vectors v_j; for inference."""
 
     vectors: Tensor
 
@@ -107,14 +140,16 @@ class KernelSVM(nn.Module):
         self.register_buffer("vectors", vectors)
         self.head, self.gamma = LinearSVM.from_planes(alphas, intercepts), gamma
 
-    def forward(self, x: Tensor) -> Tensor:
-        vectors = self.vectors
-        if vectors.layout != torch.strided:
-            held = Sparse(vectors)
-        else:
-            held = Dense(vectors, centred=True)  # type: ignore[assignment]
-        step, rows, parts = CHUNK_CELLS[x.device.type] // max(vectors.shape) + 16, design_of(x) if x.layout != torch.strided else None, []
+    def likeness(self, x: Tensor) -> Iterator[Tensor]:
+        """The kernel between rows and support vectors, some rows at a time."""
+        vectors, rows = self.vectors, None if x.layout == torch.strided else design_of(x)
+        held = Dense(vectors, centred=True) if vectors.layout == torch.strided else Sparse(vectors)
+        step = CHUNK_CELLS[x.device.type] // max(vectors.shape) + 16
         for start in range(0, max(len(x), 1), step):
-            block = (rows.block(slice(start, start + step)) if rows else x[start : start + step]) - held.centre
-            parts.append(self.head(rbf_from(held.scores(block), block.square().sum(1), held.squares, self.gamma)))
-        return torch.cat(parts)
+            block = (
+                rows.block(slice(start, start + step)) if rows else x[start : start + step]
+            ).detach() - held.centre
+            yield rbf_from(held.scores(block), block.square().sum(1), held.squares, self.gamma)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([self.head(block) for block in self.likeness(x)])

@@ -12,12 +12,12 @@ import torch
 from fuzzytorch.svm.box import NO_LIMIT, Box, Point, column, on_host, pick
 from fuzzytorch.svm.designs import Design
 from fuzzytorch.svm.kernels.rows import Totals, assess, search
-from fuzzytorch.svm.systems import system_for
+from fuzzytorch.svm.systems import ByFeatures, system_for
 
-import os
-GROWTH = float(os.environ.get('GROWTH',4))
-SETTLED = float(os.environ.get('SETTLED',0.1))  # a step that gains less than this share of the slack ends a proximal problem
-S0=float(os.environ.get('S0',1));S1=float(os.environ.get('S1',30))
+GROWTH = 3.0  # sigma rises by this many times itself, or by less after a step that took long
+EASY_STEPS = 2
+SETTLED = 0.03  # a proximal step ends when a Newton step gains less than this share of its size
+FIRST_SIGMA = 100.0  # at most, over a row's squared length
 PATIENCE = 80  # steps without a better gap
 THINNEST_MARGIN = 1e-11  # beside the spread of the rows
 
@@ -37,12 +37,17 @@ def loss_of(box: Box, regulariser: np.ndarray, totals: Totals) -> np.ndarray:
     """For a hard margin, what it costs to scale the plane until every row is outside."""
     if not box.hard:
         return totals.loss
-    return regulariser * (1 / np.maximum(1 - totals.worst / NO_LIMIT, 1e-9) ** 2 - 1) + 1e9 * (totals.worst >= NO_LIMIT)
+    return regulariser * (1 / np.maximum(1 - totals.worst / NO_LIMIT, 1e-9) ** 2 - 1) + 1e9 * (
+        totals.worst >= NO_LIMIT
+    )
 
 
 def _first_sigmas(design: Design, box: Box) -> np.ndarray:
     widths = (box.high - box.low).mean(1) / box.targets.abs().mean(1)
-    return np.minimum(S0*np.nan_to_num(on_host(widths), nan=np.inf), S1 / design.mean_square) + 1e-300
+    return (
+        np.minimum(np.nan_to_num(on_host(widths), nan=np.inf), FIRST_SIGMA / design.mean_square)
+        + 1e-300
+    )
 
 
 def newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> int:
@@ -52,34 +57,90 @@ def newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> 
     sigma = np.where(sigma > 0, sigma, _first_sigmas(design, box))
     scores, pulled, last = design.scores(w).add_(column(b, w)), design.pull(base), base
     gain, best, waited = np.full(len(b), np.inf), np.full(len(b), np.inf), np.zeros(len(b))
+    effort = np.zeros(len(b))
     square = design.products((w,), w)[0]
     while True:
         alphas, free, totals = assess(box, scores, base, sigma)
         regulariser = (square + box.ridge * b**2) / 2
         loss = loss_of(box, regulariser, totals)
         allowed, slack = goal.allowed(regulariser + loss), loss - totals.earned
-        slack = abs(slack) if box.hard else slack
-        advance = (slack > allowed / 2) & (gain <= SETTLED * (np.minimum(slack, totals.dual / 100) if box.hard else slack))
+        advance = (abs(slack) > allowed / 2) & (gain <= SETTLED * totals.moved / sigma)
         if advance.any():
-            if box.hard and (advance & (2 * regulariser < (THINNEST_MARGIN * totals.dual) ** 2 * design.mean_square)).any():
-                raise ValueError("a hard margin (C=inf) needs separable classes, and these overlap; give a finite C")
+            if (
+                box.hard
+                and (
+                    advance
+                    & (2 * regulariser < (THINNEST_MARGIN * totals.dual) ** 2 * design.mean_square)
+                ).any()
+            ):
+                raise ValueError(
+                    "a hard margin (C=inf) needs separable classes, and these overlap; give a finite C"
+                )
             base = alphas if advance.all() else torch.where(column(advance, base), alphas, base)
-            sigma = sigma * np.where(advance, GROWTH, 1)
+            sigma, effort = (
+                sigma
+                * np.where(advance, 1 + GROWTH * EASY_STEPS / np.maximum(effort, EASY_STEPS), 1),
+                effort * ~advance,
+            )
             alphas, free, totals = assess(box, scores, base, sigma)
             slack = loss - totals.earned
         pulled, last = pulled.add_(design.pull(alphas - last)), alphas
         g, g_b = w - pulled, box.ridge * b - totals.alphas
         # The dual's weights should also agree with w more closely than the gap alone demands.
-        gap = abs(slack) + 100 * (design.products((g,), g)[0] + g_b**2 * (1 / box.ridge if box.ridge else design.mean_square))
-        waited, best = (waited + 1) * (gap >= best) * (slack <= allowed) + (waited + 0.1) * (gap >= best) * (slack > allowed), np.minimum(best, gap)
+        gap = abs(slack) + 100 * (
+            design.products((g,), g)[0]
+            + g_b**2 * (1 / box.ridge if box.ridge else design.mean_square)
+        )
+        waited, best = (
+            (waited + 1) * (gap >= best) * (slack <= allowed)
+            + (waited + 0.1) * (gap >= best) * (slack > allowed),
+            np.minimum(best, gap),
+        )
         done = (gap <= allowed) | (waited > PATIENCE) | (steps >= limit)
         if done.any():
             point.put(going[done], Point(w, b, alphas, sigma).take(np.flatnonzero(done)))
             if done.all():
                 return steps
             left = np.flatnonzero(~done)
-            box, held = box.take(left), (going, w, b, base, sigma, scores, pulled, last, best, waited, square, free, g, g_b)
-            going, w, b, base, sigma, scores, pulled, last, best, waited, square, free, g, g_b = (pick(h, left) for h in held)
+            if isinstance(system, ByFeatures):
+                system.keep(left)
+            box, held = (
+                box.take(left),
+                (
+                    going,
+                    w,
+                    b,
+                    base,
+                    sigma,
+                    scores,
+                    pulled,
+                    last,
+                    best,
+                    waited,
+                    effort,
+                    square,
+                    free,
+                    g,
+                    g_b,
+                ),
+            )
+            (
+                going,
+                w,
+                b,
+                base,
+                sigma,
+                scores,
+                pulled,
+                last,
+                best,
+                waited,
+                effort,
+                square,
+                free,
+                g,
+                g_b,
+            ) = (pick(h, left) for h in held)
         # A free intercept is damped a little, for when no row is near the margin.
         dw, db = system(g, g_b, free, sigma, box.ridge + 1e-6 * sigma * (not box.ridge))
         along_g, along_w, along_itself = design.products((g, w, dw), dw)
@@ -87,4 +148,5 @@ def newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> 
         length = search(box, scores, base, design.scores(dw).add_(column(db, w)), sigma, line)
         w.addcmul_(dw, column(length, w))
         b, square = b + length * db, square + length * (2 * along_w + length * along_itself)
+        effort += 1
         gain, steps = -line[0] * np.maximum(length, 0.5) / 2, steps + 1

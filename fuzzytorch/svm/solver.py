@@ -15,6 +15,7 @@ from fuzzytorch.svm.newton import Goal, loss_of, newton
 from fuzzytorch.svm.systems import fits_square
 
 ATTEMPTS = 4
+FAR_OFF = 0.1  # the last attempt forgets a start that has led no nearer than this
 MOST_NEWTON_STEPS = 5000
 
 
@@ -27,7 +28,12 @@ class Proof(NamedTuple):
 
 def origin(design: Design, problems: int) -> Point:
     zeros = design.centre.new_zeros
-    return Point(zeros(problems, design.features), np.zeros(problems), zeros(problems, design.rows), np.zeros(problems))
+    return Point(
+        zeros(problems, design.features),
+        np.zeros(problems),
+        zeros(problems, design.rows),
+        np.zeros(problems),
+    )
 
 
 def balance(box: Box, alphas: Tensor) -> None:
@@ -42,7 +48,14 @@ def balance(box: Box, alphas: Tensor) -> None:
     alphas.addcmul_(heavy, excess / heavy.sum(1, keepdim=True).clamp_(min=1e-300), value=-1)
 
 
-def bounds(box: Box, scores: Tensor, alphas: Tensor, b: np.ndarray, primal_square: np.ndarray, dual_square: np.ndarray) -> tuple[Proof, rows.Totals]:
+def bounds(
+    box: Box,
+    scores: Tensor,
+    alphas: Tensor,
+    b: np.ndarray,
+    primal_square: np.ndarray,
+    dual_square: np.ndarray,
+) -> tuple[Proof, rows.Totals]:
     totals = rows.assess(box, scores, alphas, np.zeros(len(b)))[2]
     regulariser = (primal_square + box.ridge * b**2) / 2
     dual = totals.dual - (dual_square + (totals.alphas**2 / box.ridge if box.ridge else 0)) / 2
@@ -66,7 +79,11 @@ def prove(design: Design, box: Box, point: Point) -> Proof:
 
 def _newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> int:
     """Wide data goes through its Gram matrix, which is made once for all problems."""
-    if isinstance(design, Gram) or design.rows >= design.features or not fits_square(design, design.rows):
+    if (
+        isinstance(design, Gram)
+        or design.rows >= design.features
+        or not fits_square(design, design.rows)
+    ):
         return newton(design, box, point, goal, limit)
     gram = vars(design).get("as_gram") or vars(design).setdefault("as_gram", Gram(design.gram()))
     twin = point._replace(weights=point.alphas.clone())
@@ -75,21 +92,33 @@ def _newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) ->
     return steps
 
 
-def solve_box(design: Design, box: Box, point: Point, goal: Goal, limit: float = math.inf, proved: bool = True) -> tuple[Proof, int]:
+def solve_box(
+    design: Design, box: Box, point: Point, goal: Goal, limit: float = math.inf, proved: bool = True
+) -> tuple[Proof, int]:
     """Improve `point` in place. An iteration is a Newton step, or a visit to as many rows as there are."""
     count, iterations = len(point.sigmas), 0.0
     proof, pending = Proof(np.zeros(count), np.zeros(count)), np.arange(count)
     opening = rows.fused(point.alphas) and not box.hard and not point.sigmas.any()
     visits = descent.affordable_visits(design, count) * opening
     for attempt in range(ATTEMPTS):
-        part, own, aim = box.take(pending), point.take(pending), goal.times(0.8 / 3**attempt)
+        part, own, aim = box.take(pending), point.take(pending), goal.times(0.95 / 3**attempt)
         stuck = np.arange(len(pending))
+        if attempt == ATTEMPTS - 1 and relative_gaps(proof).max() > FAR_OFF:
+            own = origin(design, len(pending))
         if visits >= design.rows and attempt < ATTEMPTS - 2:
-            solved, spent = descent.descend(design, part, own, aim.times(0.7), min(visits, (limit - iterations) * design.rows))
-            visits, iterations, stuck = visits - spent, iterations + spent / design.rows, np.flatnonzero(~solved)
+            solved, spent = descent.descend(
+                design, part, own, aim, min(visits, (limit - iterations) * design.rows)
+            )
+            visits, iterations, stuck = (
+                visits - spent,
+                iterations + spent / design.rows,
+                np.flatnonzero(~solved),
+            )
         if len(stuck) and iterations < limit:
             rest = own.take(stuck)
-            iterations += _newton(design, part.take(stuck), rest, aim, min(limit - iterations, MOST_NEWTON_STEPS))
+            iterations += _newton(
+                design, part.take(stuck), rest, aim, min(limit - iterations, MOST_NEWTON_STEPS)
+            )
             own.put(stuck, rest)
         if not proved:
             point.put(pending, own)
@@ -104,5 +133,3 @@ def solve_box(design: Design, box: Box, point: Point, goal: Goal, limit: float =
 
 def relative_gaps(proof: Proof) -> np.ndarray:
     return (proof.primal - proof.dual).clip(min=0) / np.maximum(proof.primal, 1e-300)
-
-

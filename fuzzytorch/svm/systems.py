@@ -1,7 +1,7 @@
 """Newton's equations, in which only the free rows J appear:
 
-    (I + sigma X_J' X_J) dw + sigma X_J' 1 db = -g
-    sigma 1' X_J dw + (sigma |J| + ridge) db = -g_b
+(I + sigma X_J' X_J) dw + sigma X_J' 1 db = -g
+sigma 1' X_J dw + (sigma |J| + ridge) db = -g_b
 """
 
 from collections.abc import Callable
@@ -12,8 +12,11 @@ from torch import Tensor
 
 from fuzzytorch.svm.box import column, on_host
 from fuzzytorch.svm.designs import CHUNK_CELLS, Design, Gram
+from fuzzytorch.svm.kernels import sweeps
+from fuzzytorch.svm.kernels.rows import fused
 
 ALWAYS_AFFORDABLE = 16 << 20  # bytes
+MOST_ENTRIES_BY_KERNEL = 72  # in a row; past this, matrix products are quicker
 MOST_CONJUGATE_STEPS = 1000
 
 # (g, g_b, free rows, sigma, ridge) -> (dw, db)
@@ -32,51 +35,88 @@ def _listed(marked: Tensor) -> tuple[Tensor, Tensor]:
         return rows, torch.ones_like(rows, dtype=torch.bool)
     counts = marked.sum(1, keepdim=True)
     real = torch.arange(int(counts.max()), device=marked.device) < counts
-    positions = torch.from_numpy(np.flatnonzero(marked.numpy())) if marked.is_cpu else marked.flatten().nonzero()
-    return torch.zeros_like(real, dtype=torch.int64).masked_scatter_(real, positions % marked.shape[1]), real
+    positions = (
+        torch.from_numpy(np.flatnonzero(marked.numpy()))
+        if marked.is_cpu
+        else marked.flatten().nonzero()
+    )
+    return torch.zeros_like(real, dtype=torch.int64).masked_scatter_(
+        real, positions % marked.shape[1]
+    ), real
 
 
 def _solve(matrices: Tensor, right: Tensor) -> Tensor:
     """Where rounding has spoilt a matrix, its diagonal is raised: the result still leads downhill."""
     for jitter in (1e-13, 1e-10, 1e-7, 1e-4, 0.1):
         factors, failed = torch.linalg.cholesky_ex(matrices)
-        if not failed.any():
+        if not on_host(failed).any():
             half = torch.linalg.solve_triangular(factors, right, upper=False)
             return torch.linalg.solve_triangular(factors.mT, half, upper=True)
         matrices.diagonal(0, 1, 2).mul_(1 + jitter * (failed[:, None] > 0).double())
-    raise ValueError("the kernel matrix is not positive semi-definite, or the data is too large to square")
+    raise ValueError(
+        "the kernel matrix is not positive semi-definite, or the data is too large to square"
+    )
 
 
 class ByFeatures:
     """Cholesky on the Hessian, which is kept up to date with the rows that join and leave J."""
 
     def __init__(self, design: Design) -> None:
-        self.design, self.free, self.summed = design, torch.empty(0), 0
+        self.design, self.side, self.held = design, design.features + 1, torch.empty(0)
+        self.by_kernel = (
+            fused(design.centre) and design.cells / design.rows <= MOST_ENTRIES_BY_KERNEL
+        )
 
-    def __call__(self, g: Tensor, g_b: np.ndarray, free: Tensor, sigma: np.ndarray, ridge: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        (problems, width), count = g.shape, int(free.count_nonzero())
-        # Starting again is quicker if most have changed, and sheds the rounding of rows long gone.
-        if self.free.shape != free.shape or self.summed > 30 * count or (changed := free ^ self.free).count_nonzero() > count:
-            self.products, self.summed, changed = g.new_zeros(problems, width + 1, width + 1), count, free
-        rows, real = _listed(changed)
+    def keep(self, problems: np.ndarray) -> None:
+        if len(self.held):
+            self.held, self.products = self.held[problems], self.products[problems]
+
+    def _track(self, free: Tensor) -> None:
+        design, problems = self.design, len(free)
+        if not len(self.held):
+            width = -(-self.side // 8) * 8 if self.by_kernel else self.side
+            self.held, self.products = (
+                torch.zeros_like(free),
+                design.centre.new_zeros(problems, self.side, width),
+            )
+        if self.by_kernel:
+            arrays = free.numpy(), self.held.numpy(), self.products.numpy()
+            sweeps.track_products(*design.arrays(), *arrays, np.zeros(self.products.shape[2]))
+            return
+        # Starting again is quicker if most have changed, and sheds old rounding.
+        if (changed := free ^ self.held).count_nonzero() > free.count_nonzero():
+            changed, self.products[:] = free, 0
+        (rows, real), self.held = _listed(changed), free
         signs = (free.gather(1, rows) * 2.0 - 1) * real
-        step = max(CHUNK_CELLS[g.device.type] // (problems * width), 256)
+        step = max(CHUNK_CELLS[free.device.type] // (problems * self.side), 256)
         for start in range(0, rows.shape[1], step):
-            block = self.design.block(rows[:, start : start + step].flatten()).view(problems, -1, width)
+            block = design.block(rows[:, start : start + step].flatten()).view(
+                problems, -1, design.features
+            )
             block = torch.nn.functional.pad(block, (0, 1), value=1.0)
             self.products.baddbmm_(block.mT, block * signs[:, start : start + step, None])
-        self.free = free
-        hessian = self.products * column(sigma, g)[:, None]
-        diagonal = hessian.diagonal(0, 1, 2).clamp_(min=0)
-        diagonal += torch.cat([torch.ones_like(g), column(ridge, g)], 1)
-        move = _solve(hessian, torch.cat([g, column(g_b, g)], 1).neg_()[..., None])[..., 0]
-        return move[:, :-1], on_host(move[:, -1])
+
+    def __call__(
+        self, g: Tensor, g_b: np.ndarray, free: Tensor, sigma: np.ndarray, ridge: np.ndarray
+    ) -> tuple[Tensor, np.ndarray]:
+        self._track(free)
+        added, right = np.empty((2, len(g), self.side))  # both sides are divided by sigma
+        added[:, :-1], added[:, -1], right[:, :-1], right[:, -1] = 1, ridge, on_host(g), g_b
+        added, right = (
+            torch.from_numpy(part / sigma[:, None]).to(g.device) for part in (added, -right)
+        )
+        hessian = self.products[..., : self.side].clone()
+        hessian.diagonal(0, 1, 2).clamp_(min=0).add_(added)
+        move = _solve(hessian, right[..., None])[..., 0]
+        return move[:, :-1], on_host(move)[:, -1]
 
 
 def by_rows(design: Gram) -> System:
     """Cholesky on J's own Gram matrix, for the change u in its multipliers; dw = X_J' u - g."""
 
-    def solve(g: Tensor, g_b: np.ndarray, free: Tensor, sigma: np.ndarray, ridge: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    def solve(
+        g: Tensor, g_b: np.ndarray, free: Tensor, sigma: np.ndarray, ridge: np.ndarray
+    ) -> tuple[Tensor, np.ndarray]:
         rows, real = _listed(free)
         matrices = design.matrix.take(rows[:, :, None] * design.rows + rows[:, None])
         if len(g) > 1:
@@ -95,9 +135,13 @@ def by_conjugate_gradients(design: Design) -> System:
     """With db eliminated, which centres J's rows, and scaled by the columns' sizes."""
     sizes = design.column_squares()
     # Evening out columns that are small beside the identity would only spread its eigenvalues.
-    sizes = sizes.clamp(min=sizes.mean().item() if sizes.max() < 1e4 * sizes.mean() else 0).clamp_(max=1e300)
+    sizes = sizes.clamp(min=sizes.mean().item() if sizes.max() < 1e4 * sizes.mean() else 0).clamp_(
+        max=1e300
+    )
 
-    def solve(g: Tensor, g_b: np.ndarray, free: Tensor, sigma: np.ndarray, ridge: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    def solve(
+        g: Tensor, g_b: np.ndarray, free: Tensor, sigma: np.ndarray, ridge: np.ndarray
+    ) -> tuple[Tensor, np.ndarray]:
         weights = free * column(sigma, g)
         mass, total = weights.sum(1, keepdim=True), design.pull(weights)
         scale, corner = 1 / (1 + mass * sizes), mass + column(ridge, g)
@@ -123,4 +167,8 @@ def by_conjugate_gradients(design: Design) -> System:
 def system_for(design: Design) -> System:
     if isinstance(design, Gram):
         return by_rows(design)
-    return ByFeatures(design) if fits_square(design, design.features) else by_conjugate_gradients(design)
+    return (
+        ByFeatures(design)
+        if fits_square(design, design.features)
+        else by_conjugate_gradients(design)
+    )

@@ -22,11 +22,22 @@ def plane_from_support_vectors(vectors: Any, labels: Any) -> Plane:
     """
     vectors = torch.as_tensor(vectors, dtype=torch.float64)
     labels = torch.as_tensor(labels).to(vectors)
-    if vectors.ndim != 2 or labels.shape != vectors.shape[:1] or not (labels.abs() == 1).all() or not vectors.isfinite().all():
-        raise ValueError("expected finite (count, features) vectors, and a label of -1 or 1 for each")
+    if (
+        vectors.ndim != 2
+        or labels.shape != vectors.shape[:1]
+        or not (labels.abs() == 1).all()
+        or not vectors.isfinite().all()
+    ):
+        raise ValueError(
+            "expected finite (count, features) vectors, and a label of -1 or 1 for each"
+        )
     extended = torch.nn.functional.pad(vectors, (0, 1), value=1.0)
-    inverse = torch.linalg.pinv(extended)  # of the vectors, since their products square the rounding
+    inverse = torch.linalg.pinv(
+        extended
+    )  # of the vectors, since their products square the rounding
     plane = inverse @ labels
     if not torch.allclose(extended @ plane, labels, atol=1e-6):
-        raise ValueError("no plane has all of these vectors on its margins, so they are not its support vectors")
+        raise ValueError(
+            "no plane has all of these vectors on its margins, so they are not its support vectors"
+        )
     return Plane(plane[:-1], plane[-1], plane @ inverse)

@@ -8,6 +8,7 @@ import pandas as pd
 from fuzzytorch.tables.inference import identifier_kind
 from fuzzytorch.tables.names import differing_only_in_case, listed
 from fuzzytorch.tables.reader import Reading, Table
+from fuzzytorch.tables.strings import as_strings, string_column
 
 
 class Dataset(NamedTuple):
@@ -30,7 +31,7 @@ def read_dataset(
     readings: dict[str, Reading] = {n: "guess" for n in table.names if n not in drop}
     for names, reading in ((numeric, "number"), (categorical, "category"), (keys, "category")):
         readings |= {name: reading for name in names if name in keys or name not in drop}  # type: ignore[misc]
-    frame = labelled_rows(table, table.read(readings), keys, say)
+    frame = labelled_rows(table, table.read(readings), keys, say) if keys else table.read(readings)
     features = frame.drop(columns=list(keys))
     for name, column in list(features.items()):
         if name in categorical:
@@ -41,11 +42,33 @@ def read_dataset(
             del features[name]
     if features.columns.empty:
         raise ValueError(f"{table.path}: no columns are left to learn from")
-    for name, column in [(keys[0], frame[keys[0]]), *features.items()]:
+    for name, column in [*frame[list(keys[:1])].items(), *features.items()]:
         if not pd.api.types.is_numeric_dtype(column):
             for group in differing_only_in_case(column.dropna().unique())[:5]:
                 say(f"Column {name!r}: {listed(group)} differ only in case and are kept apart.")
     return Dataset(features, frame[list(keys)])
+
+
+def read_strings(
+    table: Table,
+    keys: Sequence[str],
+    column: str | None,
+    drop: Sequence[str] = (),
+    *,
+    say: Callable[[str], Any] = print,
+) -> Dataset:
+    """As `read_dataset`, with one column of untouched strings for its features."""
+    name = string_column(table, column, [*keys, *drop])
+    if len({name, *keys}) <= len(keys):
+        raise ValueError(f"one column cannot play two parts: {listed([name, *keys])}")
+    readings: dict[str, Reading] = {name: "verbatim", **dict.fromkeys(keys, "category")}
+    frame = labelled_rows(table, table.read(readings), keys, say)
+    strings = as_strings(frame[name])
+    if (blank := (strings.str.len() == 0).to_numpy(bool)).any():
+        say(
+            f"Left out {blank.sum():,} rows with no string; the first is row {frame.index[blank.argmax()]}."
+        )
+    return Dataset(strings[~blank].to_frame(), frame.loc[~blank, list(keys)])
 
 
 def labelled_rows(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import astuple
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from fuzzytorch.tables.cells import as_numpy
 from fuzzytorch.tables.reader import Table
+from fuzzytorch.tables.schema import Numbered
 
 HIGHEST_INDEX = 50_000_000
 _ENTRY = r"\d{1,18}:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -29,7 +31,12 @@ def is_libsvm(path: Path, encoding: str | None = None) -> bool:
     if not path.is_file() or Path(path.name.lower().removesuffix(".gz")).suffix in _OTHER_FORMATS:
         return False
     chunks = Table(path, encoding=encoding, lines=True).chunks({"string": "verbatim"})
-    lines = [text for chunk, _ in zip(chunks, range(1)) for line in chunk.frame["string"][:50] if len((text := line.partition("#")[0]).split()) > 1]
+    lines = [
+        text
+        for chunk, _ in zip(chunks, range(1))
+        for line in chunk.frame["string"][:50]
+        if len((text := line.partition("#")[0]).split()) > 1
+    ]
     return 2 * sum(bool(_LINE.match(line)) for line in lines) > len(lines)
 
 
@@ -38,20 +45,39 @@ def _parse(lines: pd.Series) -> SparseRows:
     text = pc.utf8_trim_whitespace(pc.list_element(pc.split_pattern(text, "#", max_splits=1), 0))
     filled = as_numpy(pc.not_equal(text, ""))
     words, rows = pc.utf8_split_whitespace(text.filter(filled)), lines.index[filled]
-    firsts, tokens, line = pc.list_element(words, 0), words.flatten(), as_numpy(pc.list_parent_indices(words))
-    labelled, entries = ~as_numpy(pc.match_substring(firsts, ":")), ~as_numpy(pc.starts_with(tokens, "qid:"))
+    firsts, tokens, line = (
+        pc.list_element(words, 0),
+        words.flatten(),
+        as_numpy(pc.list_parent_indices(words)),
+    )
+    labelled, entries = (
+        ~as_numpy(pc.match_substring(firsts, ":")),
+        ~as_numpy(pc.starts_with(tokens, "qid:")),
+    )
     entries[as_numpy(words.offsets)[:-1][labelled]] = False
     tokens, line = tokens.filter(entries), line[entries]
     valid = as_numpy(pc.match_substring_regex(tokens, f"^{_ENTRY}$"))
     if not valid.all():
-        raise ValueError(f"row {rows[line[valid.argmin()]]} has {tokens[valid.argmin()].as_py()[:40]!r} where index:value is expected")
+        raise ValueError(
+            f"row {rows[line[valid.argmin()]]} has {tokens[valid.argmin()].as_py()[:40]!r} where index:value is expected"
+        )
     halves = pc.split_pattern(tokens, ":")
-    columns, values = (as_numpy(pc.list_element(halves, half).cast(kind)) for half, kind in enumerate((pa.int64(), pa.float64())))
+    columns, values = (
+        as_numpy(pc.list_element(halves, half).cast(kind))
+        for half, kind in enumerate((pa.int64(), pa.float64()))
+    )
     if (bad := (columns > HIGHEST_INDEX) | ~np.isfinite(values)).any():
-        raise ValueError(f"row {rows[line[bad.argmax()]]} has {tokens[bad.argmax()].as_py()!r}; values must be finite, and the limit on indices is {HIGHEST_INDEX:,}")
-    matrix = sparse.csr_array((values, (line.astype(np.int32), columns.astype(np.int32))), (len(rows), columns.max(initial=0) + 1))
+        raise ValueError(
+            f"row {rows[line[bad.argmax()]]} has {tokens[bad.argmax()].as_py()!r}; values must be finite, and the limit on indices is {HIGHEST_INDEX:,}"
+        )
+    matrix = sparse.csr_array(
+        (values, (line.astype(np.int32), columns.astype(np.int32))),
+        (len(rows), columns.max(initial=0) + 1),
+    )
     if matrix.nnz < len(values):
-        raise ValueError(f"row {rows[(np.diff(matrix.indptr) < np.bincount(line, minlength=len(rows))).argmax()]} has an index twice")
+        raise ValueError(
+            f"row {rows[(np.diff(matrix.indptr) < np.bincount(line, minlength=len(rows))).argmax()]} has an index twice"
+        )
     return SparseRows(matrix, pd.Series(as_numpy(firsts), rows, object).where(labelled))
 
 
@@ -72,16 +98,29 @@ def read_libsvm(table: Table) -> SparseRows:
         part.matrix.resize(len(part.labels), width)
     labels = pd.concat(part.labels for part in parts)
     spellings = pd.Series(labels.dropna().unique(), dtype=object)
-    first = spellings.groupby(pd.to_numeric(spellings, errors="coerce")).transform("first").fillna(spellings)
-    return SparseRows(sparse.vstack([part.matrix for part in parts], "csr"), labels.map(dict(zip(spellings, first))))
+    first = (
+        spellings.groupby(pd.to_numeric(spellings, errors="coerce"))
+        .transform("first")
+        .fillna(spellings)
+    )
+    return SparseRows(
+        sparse.vstack([part.matrix for part in parts], "csr"),
+        labels.map(dict(zip(spellings, first))),
+    )
 
 
-def to_width(rows: SparseRows, first_index: int, width: int, spare: bool) -> sparse.csr_array:
+def to_width(rows: SparseRows, numbering: Numbered) -> sparse.csr_array:
     """The columns that a model knows. The length of all later ones goes into a `spare` last column."""
-    matrix = rows.matrix
+    matrix, (width, first_index, spare) = rows.matrix.copy(), astuple(numbering)
     if first_index and (zeros := matrix[:, :1].nonzero()[0]).size:
-        raise ValueError(f"row {rows.labels.index[zeros[0]]} has index 0, but the model's indices start at 1")
+        raise ValueError(
+            f"row {rows.labels.index[zeros[0]]} has index 0, but the model's indices start at 1"
+        )
     end = first_index + width - spare
     matrix.resize(matrix.shape[0], max(matrix.shape[1], end + 1))
     rest = sparse.csr_array(np.sqrt(matrix[:, end:].power(2).sum(1))[:, None]) if spare else None
-    return sparse.hstack([matrix[:, first_index:end], rest], "csr") if spare else matrix[:, first_index:end]
+    return (
+        sparse.hstack([matrix[:, first_index:end], rest], "csr")
+        if spare
+        else matrix[:, first_index:end]
+    )

@@ -108,7 +108,9 @@ class Schema:
 
     @cached_property
     def numeric(self) -> bool:
-        return isinstance(self.columns, Numbered) or all(column.kind == "number" for column in self.columns)
+        return isinstance(self.columns, Numbered) or all(
+            column.kind == "number" for column in self.columns
+        )
 
     def encode(self, data: pd.DataFrame | np.ndarray) -> np.ndarray:
         """A (rows, columns) float matrix, which shares memory with `data` where it can."""
@@ -130,7 +132,10 @@ class Schema:
         """A missing category is never refused."""
         bad, what = np.isinf(matrix), "infinite values"
         if missing_too and not bad.any():
-            bad, what = np.isnan(matrix) & [c.kind == "number" for c in self.columns], "NaN, which needs preprocess='standard'"
+            bad, what = (
+                np.isnan(matrix) & [c.kind == "number" for c in self.columns],
+                "NaN, which needs preprocess='standard'",
+            )
         at, columns = np.nonzero(bad)
         if len(at):
             at = at[columns == columns[0]]

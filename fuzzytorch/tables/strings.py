@@ -23,7 +23,9 @@ def string_column(table: Table, asked: str | None, others: Sequence[str] = ()) -
     candidates = [name for name in table.names if name not in others] or table.names
     candidates = [name for name in candidates if not named_as_identifier(name)] or candidates
     if len(candidates) > 1:
-        raise ValueError(f"{table.path}: which column holds the strings? Give --column, one of {listed(candidates)}")
+        raise ValueError(
+            f"{table.path}: which column holds the strings? Give --column, one of {listed(candidates)}"
+        )
     return candidates[0]
 
 

@@ -117,3 +117,8 @@ def table_writer(path: Path | None) -> Iterator[Callable[[pa.Table], None]]:
 
         yield write
         file.flush()
+
+
+def write_frame(frame: Any, path: Path | None) -> None:
+    with table_writer(path) as write:
+        write(pa.Table.from_pandas(frame, preserve_index=False))

@@ -44,24 +44,27 @@ class ClassTotals(NamedTuple):
         return cls(state["class_sums"], state["class_weights"].reshape(len(state["class_sums"])))
 
 
-def closed_form(fuzzifier: Fuzzifier, totals: ClassTotals, rows: Rows) -> FuzzyProjection:
-    """The classifier for `totals`, calibrated on `rows`, which those totals include.
+def held_out_lengths(vectors: Tensor, totals: ClassTotals, rows: Rows) -> Tensor:
+    """Projections on each centroid; on a row's own, without that row, which holds it out exactly."""
+    sums = totals.sums.to(vectors.device)
+    lengths = vectors @ torch.nn.functional.normalize(sums, eps=1e-300).T
+    others = sums[rows.labels] - rows.weights.clamp(max=1)[:, None] * vectors
+    own = (vectors * torch.nn.functional.normalize(others, eps=1e-300)).sum(1)
+    return lengths.scatter_(1, rows.labels[:, None], own[:, None])
 
-    Each row is scored against its class's centroid without that row, which holds it out exactly.
-    """
+
+def closed_form(fuzzifier: Fuzzifier, totals: ClassTotals, rows: Rows) -> FuzzyProjection:
+    """The classifier for `totals`, calibrated on `rows`, which those totals include."""
     model = FuzzyProjection(
         fuzzifier, Projection.from_centroids(totals.centroids().to(fuzzifier.shifts))
     )
     width = max(fuzzifier.out_features, len(totals.weights))
     rows = rows.thinned(max(CALIBRATION_CELLS // width, 100))
     with torch.no_grad():
-        vectors, sums = fuzzifier(rows.x).double(), totals.sums.to(rows.x.device)
-        lengths = vectors @ torch.nn.functional.normalize(sums, eps=1e-300).T
-        one_row = rows.weights.clamp(max=1)
-        others = sums[rows.labels] - one_row[:, None] * vectors
-        own = (vectors * torch.nn.functional.normalize(others, eps=1e-300)).sum(1)
-        lengths.scatter_(1, rows.labels[:, None], own[:, None])
-        has_others = totals.weights.to(own.device)[rows.labels] > one_row * (1 + 1e-6)
+        lengths = held_out_lengths(fuzzifier(rows.x).double(), totals, rows)
+        has_others = totals.weights.to(lengths.device)[rows.labels] > rows.weights.clamp(max=1) * (
+            1 + 1e-6
+        )
         temperature = fit_temperature(
             lengths[has_others], rows.labels[has_others], rows.weights[has_others]
         )

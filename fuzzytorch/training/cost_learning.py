@@ -26,21 +26,25 @@ FEWEST_QUERIES = 256
 SEARCH_CELLS = 2e11  # a round looks for rivals of as many queries as this pays for
 STEP_CELLS = 2e7
 FEWEST_STEPS, MOST_STEPS = 40, 150
-import os
-FEWEST_STEPS=int(os.environ.get('STEPS',FEWEST_STEPS));RIVALS=int(os.environ.get('RIV',RIVALS))
 
 Finder = Callable[[np.ndarray, dict[str, Any]], Contest]
 
 
 def _commonest_symbols(strings: edit.Encoded) -> list:
     counts = np.bincount(strings.ids, minlength=len(strings.alphabet))
-    return [strings.alphabet[i] for i in np.argsort(-counts, kind="stable")[:MOST_SYMBOLS] if counts[i]]
+    return [
+        strings.alphabet[i] for i in np.argsort(-counts, kind="stable")[:MOST_SYMBOLS] if counts[i]
+    ]
 
 
-def _learn(objective: CostObjective, find: Finder, device: Device, seed: int, loop: Loop) -> edit.Costs:
+def _learn(
+    objective: CostObjective, find: Finder, device: Device, seed: int, loop: Loop
+) -> edit.Costs:
     queries, choices, random = objective.queries, objective.choices, np.random.default_rng(seed)
     length = queries.lengths.mean() + 1
-    count = int(np.clip(SEARCH_CELLS / (length * (len(choices.ids) + 1)), FEWEST_QUERIES, MOST_QUERIES))
+    count = int(
+        np.clip(SEARCH_CELLS / (length * (len(choices.ids) + 1)), FEWEST_QUERIES, MOST_QUERIES)
+    )
     objective.to(resolve_device(device))
     for turn in range(ROUNDS):
         options = {"costs": objective.costs(), "normalize": objective.normalize, "device": device}
@@ -83,17 +87,37 @@ def learn_costs(
 
     def find(rows: np.ndarray, options: dict[str, Any]) -> Contest:
         rivals = edit.topk(queries[rows], pool, RIVALS + 1, **options).indices.numpy(force=True)
-        rivals[:, -1] = np.where((rivals == targets[rows, None]).any(1), rivals[:, -1], targets[rows])
-        return Contest(rows, rivals, rivals == targets[rows, None], np.ones(len(rows)))
+        rivals[:, -1] = np.where(
+            (rivals == targets[rows, None]).any(1), rivals[:, -1], targets[rows]
+        )
+        return Contest(rows, rivals, rivals == targets[rows, None])
 
     with training_mode():
         symbols = _commonest_symbols(concatenate([queries, answers]))
-        return _learn(CostObjective(queries, pool, start, symbols, normalize, False), find, device, random_state, loop)
+        return _learn(
+            CostObjective(queries, pool, start, symbols, normalize, False),
+            find,
+            device,
+            random_state,
+            loop,
+        )
 
 
-def learn_from_labels(strings: edit.Encoded, labels: np.ndarray, groups: np.ndarray | None, start: edit.Costs, normalize: Normalize, device: Device, seed: int, loop: Loop) -> edit.Costs:
+def learn_from_labels(
+    strings: edit.Encoded,
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    start: edit.Costs,
+    normalize: Normalize,
+    device: Device,
+    seed: int,
+    loop: Loop,
+) -> edit.Costs:
     """Costs under which a string's nearest neighbours, outside its own group, share its label."""
-    kinds, circles = torch.from_numpy(labels), torch.from_numpy(np.arange(len(labels)) if groups is None else groups)
+    kinds, circles = (
+        torch.from_numpy(labels),
+        torch.from_numpy(np.arange(len(labels)) if groups is None else groups),
+    )
 
     def find(rows: np.ndarray, options: dict[str, Any]) -> Contest:
         parts = []
@@ -103,12 +127,24 @@ def learn_from_labels(strings: edit.Encoded, labels: np.ndarray, groups: np.ndar
             same = kinds[part, None] == kinds
             sides = []
             for other, count in ((~same, FRIENDS), (same, RIVALS)):
-                values, nearest = distances.masked_fill(other, torch.inf).topk(min(count, len(strings)), largest=False)
-                sides.append(torch.where(values.isinf(), nearest[:, :1], nearest).masked_fill_(values[:, :1].isinf(), -1))
+                values, nearest = distances.masked_fill(other, torch.inf).topk(
+                    min(count, len(strings)), largest=False
+                )
+                sides.append(
+                    torch.where(values.isinf(), nearest[:, :1], nearest).masked_fill_(
+                        values[:, :1].isinf(), -1
+                    )
+                )
             parts.append(torch.cat(sides, 1))
         rivals = torch.cat(parts).numpy()
         rows, rivals = rows[(rivals >= 0).all(1)], rivals[(rivals >= 0).all(1)]
-        return Contest(rows, rivals, labels[rivals] == labels[rows, None], np.ones(len(rows)))
+        return Contest(rows, rivals, labels[rivals] == labels[rows, None])
 
     with training_mode():
-        return _learn(CostObjective(strings, strings, start, _commonest_symbols(strings), normalize, True), find, device, seed, loop)
+        return _learn(
+            CostObjective(strings, strings, start, _commonest_symbols(strings), normalize, True),
+            find,
+            device,
+            seed,
+            loop,
+        )

@@ -52,7 +52,9 @@ class WordErrorRate(CharErrorRate):
     """
 
     def _symbols(self, sequences: Any) -> Any:
-        if isinstance(sequences, Tensor | edit.Encoded) or (isinstance(sequences, Sequence) and any(isinstance(s, Tensor) for s in sequences[:1])):
+        if isinstance(sequences, Tensor | edit.Encoded) or (
+            isinstance(sequences, Sequence) and any(isinstance(s, Tensor) for s in sequences[:1])
+        ):
             return sequences
         items = sequences.to_pylist() if hasattr(sequences, "to_pylist") else sequences
         return [item.split() if isinstance(item, str | bytes) else item for item in items]

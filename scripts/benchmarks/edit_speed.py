@@ -12,7 +12,16 @@ import parasail
 import stringzilla
 import stringzillas
 import torch
-from harness import HEADER, best_time, command_time, geometric_mean, in_new_process, main, race, report, seconds
+from harness import (
+    HEADER,
+    command_time,
+    geometric_mean,
+    in_new_process,
+    main,
+    race,
+    report,
+    seconds,
+)
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 from real_tables import read_strings
@@ -53,7 +62,9 @@ def collections():
 
 
 def fuzz(function, *arguments, **options):
-    return function(*arguments, scorer=Levenshtein.distance, workers=torch.get_num_threads(), **options)
+    return function(
+        *arguments, scorer=Levenshtein.distance, workers=torch.get_num_threads(), **options
+    )
 
 
 def matcher(choices):
@@ -71,7 +82,9 @@ def unit_costs(device):
     ratios, workers = [], torch.get_num_threads()
     for name, (a, b) in collections().items():
         plain = "".join(a + b).isascii()
-        engine = (stringzillas.LevenshteinDistances if plain else stringzillas.LevenshteinDistancesUTF8)()
+        engine = (
+            stringzillas.LevenshteinDistances if plain else stringzillas.LevenshteinDistancesUTF8
+        )()
         peers = {
             "RapidFuzz cdist": lambda: fuzz(process.cdist, a, b),
             "RapidFuzz Matcher": lambda: matcher(b).all(a, workers=workers),
@@ -83,7 +96,9 @@ def unit_costs(device):
             "RapidFuzz Matcher": lambda: matcher(b).topk(a, k=5, workers=workers).scores,
             "RapidFuzz cdist": lambda: np.sort(np.partition(fuzz(process.cdist, a, b), 5)[:, :5]),
         }
-        ratios.append(race(f"{name}, top 5", lambda: edit.topk(a, b, 5, device=device).distances, peers, 2))
+        ratios.append(
+            race(f"{name}, top 5", lambda: edit.topk(a, b, 5, device=device).distances, peers, 2)
+        )
     print(f"\nGeometric mean: {geometric_mean(ratios):.1f}x (target 3x)")
 
 
@@ -93,12 +108,28 @@ def other_work(device):
     random.seed(0)
     known = words()
     a, b = (random.choices(known, k=1_000_000) for _ in range(2))
-    race("`paired`, 1,000,000 words", lambda: edit.paired(a, b), {"RapidFuzz cpdist": lambda: fuzz(process.cpdist, a, b)})
+    race(
+        "`paired`, 1,000,000 words",
+        lambda: edit.paired(a, b),
+        {"RapidFuzz cpdist": lambda: fuzz(process.cpdist, a, b)},
+    )
     a, b = dna(20_000, 150), dna(20_000, 150)
-    race("`EditDistance` module, 20,000 pairs of 150", lambda: edit.EditDistance()(a, b), {"RapidFuzz cpdist": lambda: fuzz(process.cpdist, a, b)})
+    race(
+        "`EditDistance` module, 20,000 pairs of 150",
+        lambda: edit.EditDistance()(a, b),
+        {"RapidFuzz cpdist": lambda: fuzz(process.cpdist, a, b)},
+    )
     encoded, prepared = edit.encode(known), matcher(known)
-    race("one query, encoded dictionary, top 5", lambda: edit.topk(["definately"], encoded, 5).distances, {"RapidFuzz Matcher": lambda: prepared.topk(["definately"], k=5).scores})
-    race("one query, encoded dictionary, all", lambda: edit.cdist(["definately"], encoded), {"RapidFuzz Matcher": lambda: prepared.all(["definately"])})
+    race(
+        "one query, encoded dictionary, top 5",
+        lambda: edit.topk(["definately"], encoded, 5).distances,
+        {"RapidFuzz Matcher": lambda: prepared.topk(["definately"], k=5).scores},
+    )
+    race(
+        "one query, encoded dictionary, all",
+        lambda: edit.cdist(["definately"], encoded),
+        {"RapidFuzz Matcher": lambda: prepared.all(["definately"])},
+    )
     (x,), (y,) = dna(1, 100_000), dna(1, 100_000)
     near = "".join(c if random.random() < 0.98 else random.choice(["", "A", "CG"]) for c in x)
     for name, other in (("unrelated", y), ("2% apart", near)):
@@ -108,11 +139,35 @@ def other_work(device):
         }
         race(f"one pair of 100,000, {name}", lambda: edit.paired([x], [other])[0], peers)
     a = known[:20_000]
-    race("`within` 1 among 20,000 words", lambda: len(edit.within(a, None, 1).distance), {"RapidFuzz Matcher": lambda: len(matcher(a).within(score_cutoff=1, exclude_self=True, workers=torch.get_num_threads()).scores) // 2})
-    a, b = ([dna(1, min(5000, int(3 * random.paretovariate(0.8))))[0] for _ in range(2000)] for _ in range(2))
-    race("very uneven lengths, 2,000 x 2,000", lambda: edit.cdist(a, b), {"RapidFuzz cdist": lambda: fuzz(process.cdist, a, b)})
+    race(
+        "`within` 1 among 20,000 words",
+        lambda: len(edit.within(a, None, 1).distance),
+        {
+            "RapidFuzz Matcher": lambda: (
+                len(
+                    matcher(a)
+                    .within(score_cutoff=1, exclude_self=True, workers=torch.get_num_threads())
+                    .scores
+                )
+                // 2
+            )
+        },
+    )
+    a, b = (
+        [dna(1, min(5000, int(3 * random.paretovariate(0.8))))[0] for _ in range(2000)]
+        for _ in range(2)
+    )
+    race(
+        "very uneven lengths, 2,000 x 2,000",
+        lambda: edit.cdist(a, b),
+        {"RapidFuzz cdist": lambda: fuzz(process.cdist, a, b)},
+    )
     a, b = known[:10], known[100:110]
-    race("10 x 10 words", lambda: edit.cdist(a, b), {"RapidFuzz cdist": lambda: process.cdist(a, b, scorer=Levenshtein.distance)})
+    race(
+        "10 x 10 words",
+        lambda: edit.cdist(a, b),
+        {"RapidFuzz cdist": lambda: process.cdist(a, b, scorer=Levenshtein.distance)},
+    )
 
 
 def cost_tables(device):
@@ -125,9 +180,19 @@ def cost_tables(device):
         letters = sorted(set("".join(a + b)))
         table = 1.25 * (1 - np.eye(len(letters)))
         costs = edit.Costs(np.full(len(letters), 0.75), 1, table, alphabet=letters)
-        peers = {"RapidFuzz, 3 weights": lambda: fuzz(process.cdist, a, b, scorer_kwargs={"weights": (3, 4, 5)}) / 4}
+        peers = {
+            "RapidFuzz, 3 weights": lambda: (
+                fuzz(process.cdist, a, b, scorer_kwargs={"weights": (3, 4, 5)}) / 4
+            )
+        }
         cells = sum(map(len, a)) * sum(map(len, b))
-        race(f"real table, {name}", lambda: edit.cdist(a, b, costs=costs, device=device), peers, 20, cells=cells)
+        race(
+            f"real table, {name}",
+            lambda: edit.cdist(a, b, costs=costs, device=device),
+            peers,
+            20,
+            cells=cells,
+        )
     amino = "ACDEFGHIKLMNPQRSTVWY"
     proteins = ["".join(random.choices(amino, k=random.randint(100, 400))) for _ in range(700)]
     for name, letters, (a, b) in [
@@ -138,15 +203,29 @@ def cost_tables(device):
         table = np.triu(np.random.default_rng(0).integers(1, 6, (len(letters),) * 2), 1)
         table = table + table.T
         classes, scores = np.zeros(256, np.uint8), np.zeros((32, 32), np.int8)
-        classes[list(letters.encode())], scores[: len(table), : len(table)] = range(len(table)), -table
+        classes[list(letters.encode())], scores[: len(table), : len(table)] = (
+            range(len(table)),
+            -table,
+        )
         engine = stringzillas.NeedlemanWunschScores(classes, scores, -3, -3)
-        costs, cells = edit.Costs(3, 3, table, alphabet=letters), sum(map(len, a)) * sum(map(len, b))
+        costs, cells = (
+            edit.Costs(3, 3, table, alphabet=letters),
+            sum(map(len, a)) * sum(map(len, b)),
+        )
         peers = {"StringZilla": lambda: -zilla(engine, a, b)}
-        race(f"integer table, {name}", lambda: edit.cdist(a, b, costs=costs, device=device), peers, 2, cells=cells)
+        race(
+            f"integer table, {name}",
+            lambda: edit.cdist(a, b, costs=costs, device=device),
+            peers,
+            2,
+            cells=cells,
+        )
     a, b, matrix = dna(5000, 150), dna(5000, 150), parasail.matrix_create("ACGT", 0, -2)
     peers = {
         "parasail": lambda: [-parasail.nw_scan_16(x, y, 3, 3, matrix).score for x, y in zip(a, b)],
-        "RapidFuzz cpdist": lambda: fuzz(process.cpdist, a, b, scorer_kwargs={"weights": (3, 3, 2)}),
+        "RapidFuzz cpdist": lambda: fuzz(
+            process.cpdist, a, b, scorer_kwargs={"weights": (3, 3, 2)}
+        ),
     }
     race("`paired`, 5,000 of 150", lambda: edit.paired(a, b, costs=(3, 3, 2)), peers)
 
@@ -176,9 +255,15 @@ def command_and_memory(device):
             for path in (a, b):
                 pd.DataFrame({"name": names(rows)}).to_csv(path, index=False)
             ours = command_time("-m", "fuzzytorch", "search", a, b, "--out", out)
-            report(f"search, {rows:,} x {rows:,} names", ours, {"RapidFuzz script": command_time("-c", SCRIPT, a, b, out)})
+            report(
+                f"search, {rows:,} x {rows:,} names",
+                ours,
+                {"RapidFuzz script": command_time("-c", SCRIPT, a, b, out)},
+            )
         cold, warm = (seconds(in_new_process(FIRST_CALL, NUMBA_CACHE_DIR=folder)) for _ in range(2))
-    print(f"\n- Top 5 of 100,000 in 1,000,000 words: the process peaks at {in_new_process(TOP_FIVE) / 1e6:.0f} MB (target 1,000)")
+    print(
+        f"\n- Top 5 of 100,000 in 1,000,000 words: the process peaks at {in_new_process(TOP_FIVE) / 1e6:.0f} MB (target 1,000)"
+    )
     print(f"- First call: {cold} compiling, {warm} from the disk cache")
 
 

@@ -58,10 +58,14 @@ def race(work, ours, peers, target=1.0, cells=None, tolerance=0.0):
     own = best_time(ours, 0.5)
     for name, peer in peers.items():
         result, times[name] = timed(peer)
-        np.testing.assert_allclose(result, expected, tolerance, tolerance, err_msg=f"{work}: {name}")
+        np.testing.assert_allclose(
+            result, expected, tolerance, tolerance, err_msg=f"{work}: {name}"
+        )
         if times[name] < 3 * min(times.values()):
             times[name] = min(times[name], best_time(peer, 0.5, 2))
-    return report(work + (f" ({cells / own / 1e9:,.0f} GCUPS)" if cells else ""), own, times, target)
+    return report(
+        work + (f" ({cells / own / 1e9:,.0f} GCUPS)" if cells else ""), own, times, target
+    )
 
 
 def command_time(*arguments):

@@ -19,7 +19,11 @@ def by_diagonals(a, b, costs, temperature):
     top = torch.nn.functional.pad(costs.insert[b].cumsum(1), (0, n), value=FAR).unbind(1)
     before, last = far.expand(count, n + 1), torch.cat([far * 0, far.expand(count, n)], 1)
     for k in range(n + m):
-        ways = [before[:, :-1] + costs.substitute[a, news[k]], last[:, :-1] + deletes, last[:, 1:] + costs.insert[news[k]]]
+        ways = [
+            before[:, :-1] + costs.substitute[a, news[k]],
+            last[:, :-1] + deletes,
+            last[:, 1:] + costs.insert[news[k]],
+        ]
         cells = torch.logsumexp(torch.stack(ways) / -temperature, 0) * -temperature
         before, last = last, torch.cat([top[k][:, None], torch.where(inside[k], cells, FAR)], 1)
     return last[:, -1]
@@ -43,7 +47,12 @@ def soft_distance(device):
             return gradients(by_diagonals(a, b, soft.tensors(), 0.3))
 
         torch.testing.assert_close(ours(), peer(), rtol=2e-3, atol=2e-3)
-        report(f"{pairs:,} pairs of {length}", best_time(ours), {"torch, by anti-diagonals": best_time(peer)}, 20)
+        report(
+            f"{pairs:,} pairs of {length}",
+            best_time(ours),
+            {"torch, by anti-diagonals": best_time(peer)},
+            20,
+        )
 
 
 def attributed(device):
@@ -51,12 +60,25 @@ def attributed(device):
     print(HEADER)
     random = np.random.default_rng(0)
     for rows, length in [(1500, 32), (400, 150)]:
-        symbols, values = random.integers(4, size=(rows, length)), random.uniform(0, 360, (rows, length, 2))
-        plain, table = edit.encode(symbols), edit.Costs(0.7, 0.9, random.random((4, 4)), alphabet=range(4))
-        peer = {"our cost table": best_time(lambda: edit.cdist(plain, plain, costs=table, device=device))}
+        symbols, values = (
+            random.integers(4, size=(rows, length)),
+            random.uniform(0, 360, (rows, length, 2)),
+        )
+        plain, table = (
+            edit.encode(symbols),
+            edit.Costs(0.7, 0.9, random.random((4, 4)), alphabet=range(4)),
+        )
+        peer = {
+            "our cost table": best_time(
+                lambda: edit.cdist(plain, plain, costs=table, device=device)
+            )
+        }
         segments = edit.encode([edit.Attributed("-" * length, v, (None, 360)) for v in values])
         marked = edit.encode([edit.Attributed(s, v, (None, 360)) for s, v in zip(symbols, values)])
-        for name, strings, costs in [("segments", segments, edit.segment_costs()), ("symbols, length and angle", marked, table)]:
+        for name, strings, costs in [
+            ("segments", segments, edit.segment_costs()),
+            ("symbols, length and angle", marked, table),
+        ]:
             ours = best_time(lambda: edit.cdist(strings, strings, costs=costs, device=device))
             report(f"{name}, {rows:,} x {rows:,} of {length}", ours, peer, 0.5)
 

@@ -34,14 +34,20 @@ def standardised(path):
 def generated(rows, columns, dtype=np.float64):
     random = np.random.default_rng(0)
     X = random.standard_normal((rows, columns), dtype)
-    return X, (X @ random.standard_normal(columns, dtype) / columns**0.5 + random.normal(0.2, 0.5, rows) > 0) * 1
+    return X, (
+        X @ random.standard_normal(columns, dtype) / columns**0.5 + random.normal(0.2, 0.5, rows)
+        > 0
+    ) * 1
 
 
 def text_like(rows=200_000, columns=50_000, words=80):
     """Unit rows of Zipf-distributed words, weighted by rarity, with noisy labels."""
     random, chances = np.random.default_rng(0), 1 / np.arange(10, columns + 10)
     picks = random.choice(columns, rows * words, p=chances / chances.sum()).astype(np.int32)
-    X = sparse.csr_array((-np.log(chances[picks]), picks, np.arange(rows + 1, dtype=np.int32) * words), (rows, columns))
+    X = sparse.csr_array(
+        (-np.log(chances[picks]), picks, np.arange(rows + 1, dtype=np.int32) * words),
+        (rows, columns),
+    )
     X.sum_duplicates()
     X = normalize(X)
     return X, (X @ random.standard_normal(columns) + random.normal(0, 0.4, rows) > 0) * 1
@@ -60,7 +66,9 @@ def liblinear(C, tol, classes):
 def rehline(C, tol, classes):
     from rehline import plq_Ridge_Classifier
 
-    return plq_Ridge_Classifier({"name": "svm"}, C=C, tol=tol, max_iter=10**8, multi_class="ovr" if classes > 2 else None)
+    return plq_Ridge_Classifier(
+        {"name": "svm"}, C=C, tol=tol, max_iter=10**8, multi_class="ovr" if classes > 2 else None
+    )
 
 
 def _climb(make, X, y, C, goal, pipe):
@@ -71,14 +79,18 @@ def _climb(make, X, y, C, goal, pipe):
         model, time = timed(lambda: peer.fit(X, y))
         pipe.send(time)
         if objective(model, X, y, C) <= goal:
-            return pipe.send(min(time, best_time(lambda: peer.fit(X, y), 0.05, 1)) if time < 0.2 else time)
+            return pipe.send(
+                min(time, best_time(lambda: peer.fit(X, y), 0.05, 1)) if time < 0.2 else time
+            )
     pipe.send(np.inf)
 
 
 def peer_time(make, X, y, C, goal, limit):
     """In another process, because a peer cannot be interrupted."""
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("fork").Process(target=_climb, args=(make, X, y, C, goal, theirs))
+    process = multiprocessing.get_context("fork").Process(
+        target=_climb, args=(make, X, y, C, goal, theirs)
+    )
     process.start()
     theirs.close()
     try:
@@ -111,22 +123,34 @@ def compare(name, X, y, device, peers, longest=20):
 
 
 def table(problems, device, peers, target):
-    print("| Data | Size | C=0.01, ms | Ratio | C=1, ms | Ratio | C=100, ms | Ratio |\n|---|---|" + "--:|" * 6)
-    ratios, slower = (sum(part, []) for part in zip(*(compare(name, *make(), device, peers) for name, make in problems.items())))
-    print(f"\nGeometric mean: over {geometric_mean(ratios):.1f}x (target {target}x). Slower where the peer needs over 50 ms: {', '.join(slower) or 'nowhere'}.")
+    print(
+        "| Data | Size | C=0.01, ms | Ratio | C=1, ms | Ratio | C=100, ms | Ratio |\n|---|---|"
+        + "--:|" * 6
+    )
+    ratios, slower = (
+        sum(part, [])
+        for part in zip(*(compare(name, *make(), device, peers) for name, make in problems.items()))
+    )
+    print(
+        f"\nGeometric mean: over {geometric_mean(ratios):.1f}x (target {target}x). Slower where the peer needs over 50 ms: {', '.join(slower) or 'nowhere'}."
+    )
 
 
 def dense(device):
     """Dense data (L: LIBLINEAR is the faster peer; R: ReHLine)"""
     problems = {name: lambda path=path: standardised(path) for name, path in table_paths().items()}
     for size in [(200_000, 50), (1_000_000, 100), (20_000, 500), (20_000, 2000), (500, 20_000)]:
-        problems[f"generated {len(problems) - len(table_paths()) + 1}"] = lambda size=size: generated(*size)
+        problems[f"generated {len(problems) - len(table_paths()) + 1}"] = lambda size=size: (
+            generated(*size)
+        )
     table(problems, device, (rehline, liblinear), 5)
 
 
 def libsvm_file(name):
     X, y = load_svmlight_file(DATA / "libsvm" / name)
-    return sparse.csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape), (y > 0) * 1
+    return sparse.csr_array(
+        (X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape
+    ), (y > 0) * 1
 
 
 def sparse_data(device):
@@ -143,19 +167,41 @@ def kernel_dual(model, X, targets, gamma, epsilon=0.0):
 def kernels(device):
     """The RBF kernel, against scikit-learn's SVC and SVR"""
     print(HEADER)
-    for name in ("sonar", "pima", "spambase", "phoneme", "mushroom", "optdigits", "magic", "mammography"):
+    for name in (
+        "sonar",
+        "pima",
+        "spambase",
+        "phoneme",
+        "mushroom",
+        "optdigits",
+        "magic",
+        "mammography",
+    ):
         X, y = standardised(table_paths()[name])
         rows = np.random.default_rng(0).permutation(len(y))[:10_000]
         X, y, gamma = X[rows], y[rows] % 2, 1 / X.shape[1]
         for C in (1, 100):
-            ours, peer = ft.SupportVectorClassifier(C, "rbf", gamma=gamma, device=device), SVC(C=C, gamma=gamma, cache_size=1000)
+            ours, peer = (
+                ft.SupportVectorClassifier(C, "rbf", gamma=gamma, device=device),
+                SVC(C=C, gamma=gamma, cache_size=1000),
+            )
             times = [best_time(lambda: model.fit(X, y), 0.1, 1) for model in (ours, peer)]
-            np.testing.assert_allclose(*(kernel_dual(m, X, 2.0 * y - 1, gamma) for m in (ours, peer)), 2e-4)
+            np.testing.assert_allclose(
+                *(kernel_dual(m, X, 2.0 * y - 1, gamma) for m in (ours, peer)), 2e-4
+            )
             report(f"{name}, {len(y):,} rows, C={C}", times[0], {"SVC": times[1]})
-    race("`decision_function`, 10,000 rows", lambda: ours.decision_function(X), {"SVC": lambda: peer.decision_function(X)}, tolerance=0.1)
+    race(
+        "`decision_function`, 10,000 rows",
+        lambda: ours.decision_function(X),
+        {"SVC": lambda: peer.decision_function(X)},
+        tolerance=0.1,
+    )
     X = generated(5000, 10)[0]
     y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2]
-    ours, peer = ft.SupportVectorRegressor(kernel="rbf", gamma=0.1, device=device), SVR(gamma=0.1, cache_size=1000)
+    ours, peer = (
+        ft.SupportVectorRegressor(kernel="rbf", gamma=0.1, device=device),
+        SVR(gamma=0.1, cache_size=1000),
+    )
     times = [best_time(lambda: model.fit(X, y), 0.1, 1) for model in (ours, peer)]
     np.testing.assert_allclose(*(kernel_dual(m, X, y, 0.1, 0.1) for m in (ours, peer)), 2e-4)
     report("regression, 5,000 rows", times[0], {"SVR": times[1]})
@@ -174,14 +220,27 @@ def prediction_and_memory(device):
     """Linear prediction, and memory"""
     print(HEADER)
     X, y = generated(1_000_000, 100, np.float32)
-    ours, peer = ft.SupportVectorClassifier(device=device).fit(X[:5000], y[:5000]), LinearSVC().fit(X[:500], y[:500])
+    ours, peer = (
+        ft.SupportVectorClassifier(device=device).fit(X[:5000], y[:5000]),
+        LinearSVC().fit(X[:500], y[:500]),
+    )
     peer.coef_, peer.intercept_ = ours.coef_, ours.intercept_
     for rows in (1, 1_000_000):
-        race(f"`predict`, {rows:,} x 100", lambda: ours.predict(X[:rows]), {"LinearSVC": lambda: peer.predict(X[:rows])})
+        race(
+            f"`predict`, {rows:,} x 100",
+            lambda: ours.predict(X[:rows]),
+            {"LinearSVC": lambda: peer.predict(X[:rows])},
+        )
     print()
-    for size, dtype in [("1_000_000, 100", "float64"), ("1_000_000, 100", "float32"), ("20_000, 2000", "float64")]:
+    for size, dtype in [
+        ("1_000_000, 100", "float64"),
+        ("1_000_000, 100", "float32"),
+        ("20_000, 2000", "float64"),
+    ]:
         extra = in_new_process(MEMORY.format(size=size, dtype=dtype))
-        print(f"- A fit on ({size.replace('_', ',')}) {dtype} takes {extra:.2f}x the input on top of it (target 1.5x)")
+        print(
+            f"- A fit on ({size.replace('_', ',')}) {dtype} takes {extra:.2f}x the input on top of it (target 1.5x)"
+        )
 
 
 SECTIONS = dense, sparse_data, kernels, prediction_and_memory

@@ -32,7 +32,11 @@ def test_linking_carries_ids_and_leaves_strings_alone(command, files):
 def test_near_duplicates_in_one_file(command, files, monkeypatch, part):
     monkeypatch.setattr(searching, "FIRST_PART", part)
     found = table(command("search", "words.txt", "--within", 0.25, "--normalize"))
-    assert found[["query_row", "choice_row", "distance"]].to_numpy().tolist() == [["1", "3", "0.25"], ["1", "4", "0"], ["3", "4", "0.25"]]
+    assert found[["query_row", "choice_row", "distance"]].to_numpy().tolist() == [
+        ["1", "3", "0.25"],
+        ["1", "4", "0"],
+        ["3", "4", "0.25"],
+    ]
     assert table(command("search", "words.txt"))["choice_row"].tolist() == ["4", "1", "1", "3"]
 
 
@@ -40,7 +44,9 @@ def test_costs_from_a_table_or_a_saved_file(command, files, tmp_path):
     (tmp_path / "costs.csv").write_text("old,new,cost\n0,,0.25\n")
     ft.save(ft.edit.Costs(delete={"0": 0.25}), "costs.safetensors")
     for name in ("costs.csv", "costs.safetensors"):
-        assert table(command("search", "words.txt", "--within", 0.5, "--costs", name))["distance"].tolist() == ["0.25", "0"]
+        assert table(command("search", "words.txt", "--within", 0.5, "--costs", name))[
+            "distance"
+        ].tolist() == ["0.25", "0"]
 
 
 @pytest.mark.parametrize(

@@ -197,10 +197,9 @@ def test_long_pairs_on_both_sides_of_a_strip_and_a_band(peer, length, kept):
 
 def test_no_narrow_integer_wraps():
     assert edit.paired(["a" * 80_000], ["b" * 100_000], costs=(3, 3, 3)).item() == 300_000
-    assert (
-        edit.cdist(["a" * 300], ["b" * 70_000] * 4, costs=(100, 100, 3)).tolist()
-        == [[6_970_900] * 4]
-    )
+    assert edit.cdist(["a" * 300], ["b" * 70_000] * 4, costs=(100, 100, 3)).tolist() == [
+        [6_970_900] * 4
+    ]
 
 
 def test_back_ends_round_alike(on):
@@ -236,7 +235,9 @@ def test_many_pairs_take_a_lane_each(kind):
     @settings(max_examples=15)
     @given(COSTS[kind])
     def check(costs):
-        assert_array_equal(edit.paired(a, b, costs=costs), [oracle.distance(x, y, costs) for x, y in zip(a, b)])
+        assert_array_equal(
+            edit.paired(a, b, costs=costs), [oracle.distance(x, y, costs) for x, y in zip(a, b)]
+        )
 
     check()
 
@@ -244,7 +245,12 @@ def test_many_pairs_take_a_lane_each(kind):
 @pytest.mark.parametrize("radius", [0, 3, 31, 64, 130])
 def test_a_band_loses_nothing_within_the_radius(peer, radius):
     whole = text(400)
-    parts = [whole[random.randint(0, 70) : random.randint(330, 400)] + text(random.randint(0, 9)) for _ in range(300)]
+    parts = [
+        whole[random.randint(0, 70) : random.randint(330, 400)] + text(random.randint(0, 9))
+        for _ in range(300)
+    ]
     expected = peer(parts, parts)
     assert_array_equal(edit.cdist(parts, parts, cutoff=radius), expected.clip(max=radius + 1))
-    assert_array_equal(edit.topk(parts, parts, radius + 1).distances, np.sort(expected)[:, : radius + 1])
+    assert_array_equal(
+        edit.topk(parts, parts, radius + 1).distances, np.sort(expected)[:, : radius + 1]
+    )

@@ -7,7 +7,9 @@ from fuzzytorch import edit
 
 def test_angles_wrap():
     a, b = (edit.Attributed("-", [[1, angle]], (None, 360)) for angle in (179, -179))
-    assert edit.paired([a], [b], costs=edit.segment_costs()).item() == pytest.approx(2 / 180, rel=1e-4)
+    assert edit.paired([a], [b], costs=edit.segment_costs()).item() == pytest.approx(
+        2 / 180, rel=1e-4
+    )
 
 
 def test_size_position_and_repeated_points_make_no_difference():
@@ -19,23 +21,31 @@ def test_size_position_and_repeated_points_make_no_difference():
 
 def test_a_dot_is_the_empty_string():
     dot, line = edit.segments_from_points(["3 4", "0 0;1 1"])
-    assert_allclose(edit.cdist([dot], [dot, line], costs=edit.segment_costs(length=1)), [[0, 1]], atol=1e-6)
+    assert_allclose(
+        edit.cdist([dot], [dot, line], costs=edit.segment_costs(length=1)), [[0, 1]], atol=1e-6
+    )
     assert edit.slope_symbols([dot])[0].symbols == ""
 
 
 @pytest.mark.parametrize("count", [None, 12])
 def test_a_closed_contour_may_start_anywhere(count):
     code = "00001223444566"
-    first, *others = edit.segments_from_chain([code[i:] + code[:i] for i in range(len(code))], count, closed=True)
+    first, *others = edit.segments_from_chain(
+        [code[i:] + code[:i] for i in range(len(code))], count, closed=True
+    )
     points = np.random.default_rng(0).normal(size=(9, 2))
-    drawn, *redrawn = edit.segments_from_points([np.roll(points, i, 0) for i in range(9)], count, closed=True)
+    drawn, *redrawn = edit.segments_from_points(
+        [np.roll(points, i, 0) for i in range(9)], count, closed=True
+    )
     for a, b in [*((first, other) for other in others), *((drawn, other) for other in redrawn)]:
         assert_allclose(a.attributes, b.attributes, atol=1e-9)
 
 
 def test_chain_codes_step_between_cells():
     (segments,) = edit.segments_from_chain(["0017"], None)
-    assert_allclose(segments.attributes, np.c_[np.array([2, 2**0.5, 2**0.5]) / (2 + 8**0.5), [0, 45, -45]])
+    assert_allclose(
+        segments.attributes, np.c_[np.array([2, 2**0.5, 2**0.5]) / (2 + 8**0.5), [0, 45, -45]]
+    )
     assert edit.slope_symbols([segments])[0].symbols == "hud"
 
 

@@ -9,7 +9,12 @@ from fuzzytorch.edit import Attributed, Costs, CostTensors, SoftEditDistance
 from tests.edit import oracle
 
 OLDS, NEWS = ["", "abca", "b", "zab", "", "ccz"], ["ab", "bcb", "", "azzb", "", "y"]
-COSTS = Costs({"a": 0.5}, 0.8, {("a", "b"): 0.3, ("c", "c"): 0.2}, delete_after={("c", "c"): 0.1, (None, "b"): 2})
+COSTS = Costs(
+    {"a": 0.5},
+    0.8,
+    {("a", "b"): 0.3, ("c", "c"): 0.2},
+    delete_after={("c", "c"): 0.1, (None, "b"): 2},
+)
 
 
 def softly(a, b, costs, temperature):
@@ -21,7 +26,9 @@ def softly(a, b, costs, temperature):
 
 def attributed(strings, seed):
     random = np.random.default_rng(seed)
-    return [Attributed(s, random.uniform(-1, 1, (len(s), 2)) * [1, 400], (None, 360)) for s in strings]
+    return [
+        Attributed(s, random.uniform(-1, 1, (len(s), 2)) * [1, 400], (None, 360)) for s in strings
+    ]
 
 
 @pytest.mark.parametrize("temperature", [1.0, 0.05])
@@ -32,7 +39,12 @@ def test_it_sums_over_every_alignment(backend, device, temperature):
 
 @pytest.mark.parametrize("rule", ["always", "different"])
 def test_with_attributes(backend, device, rule):
-    costs = Costs(attribute_weights=[0.5, 2], size_weights=[0.1, 0.2], turn_weights=[0.3, 0.4], attribute_rule=rule)
+    costs = Costs(
+        attribute_weights=[0.5, 2],
+        size_weights=[0.1, 0.2],
+        turn_weights=[0.3, 0.4],
+        attribute_rule=rule,
+    )
     a, b = attributed(OLDS, 0), attributed(NEWS, 1)
     soft = SoftEditDistance(costs, periods=(None, 360), temperature=0.5, backend=backend).to(device)
     assert_allclose(soft(a, b).tolist(), softly(a, b, costs, 0.5), atol=1e-5)
@@ -41,42 +53,63 @@ def test_with_attributes(backend, device, rule):
 def test_cold_learned_costs_are_the_hard_distance(threads):
     threads(3)
     random = np.random.default_rng(0)
-    a, b = (["".join(random.choice(list("abc"), random.integers(40))) for _ in range(700)] for _ in range(2))
+    a, b = (
+        ["".join(random.choice(list("abc"), random.integers(40))) for _ in range(700)]
+        for _ in range(2)
+    )
     soft = SoftEditDistance(alphabet="abc", context=True, temperature=1e-5, normalize="sum")
     for parameter in soft.parameters():
         parameter.data.normal_(0, 0.5)
-    assert_allclose(soft(a, b).detach(), edit.paired(a, b, costs=soft.costs(), normalize="sum"), atol=1e-4)
+    assert_allclose(
+        soft(a, b).detach(), edit.paired(a, b, costs=soft.costs(), normalize="sum"), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("rule", ["always", "different"])
 def test_gradients_of_costs_weights_and_attributes(backend, device, rule):
     shapes = (4,), (5, 4), (4, 4), (3, 2), (6, 4, 2), (6, 4, 2)
-    inputs = [(torch.rand(shape, dtype=torch.float64, device=device) + 0.1).requires_grad_() for shape in shapes]
+    inputs = [
+        (torch.rand(shape, dtype=torch.float64, device=device) + 0.1).requires_grad_()
+        for shape in shapes
+    ]
 
     def distances(*tensors, backend=backend):
         *costs, x, y = tensors
         options = {"a_attributes": x, "b_attributes": y, "periods": (None, 0.7), "backend": backend}
-        return edit.soft_paired(OLDS, NEWS, CostTensors("abc", *costs, rule), temperature=0.5, **options)
+        return edit.soft_paired(
+            OLDS, NEWS, CostTensors("abc", *costs, rule), temperature=0.5, **options
+        )
 
     if backend == "numba":
         assert torch.autograd.gradcheck(distances, inputs)
     weights = torch.randn(6, dtype=torch.float64)
     found = torch.autograd.grad(distances(*inputs).cpu() @ weights, inputs)
-    expected = torch.autograd.grad(distances(*(t.cpu() for t in inputs), backend="numba") @ weights, inputs)
+    expected = torch.autograd.grad(
+        distances(*(t.cpu() for t in inputs), backend="numba") @ weights, inputs
+    )
     torch.testing.assert_close(found, expected)
 
 
 def test_padding_and_batching_change_no_value_or_gradient(threads):
     threads(3)
     tokens, lengths = torch.randint(5, (2, 300, 30)), torch.randint(31, (2, 300))
-    values = torch.randn(2, 300, 30, 1).masked_fill_((torch.arange(30) >= lengths[..., None])[..., None], torch.nan)
+    values = torch.randn(2, 300, 30, 1).masked_fill_(
+        (torch.arange(30) >= lengths[..., None])[..., None], torch.nan
+    )
     soft = SoftEditDistance(alphabet=4, periods=[None]).double()
     inputs = [values.requires_grad_(), *soft.parameters()]
     whole = soft(*tokens, *lengths, *values)
-    a, b = ([Attributed(t[:n].tolist(), v[:n]) for t, n, v in zip(*side)] for side in zip(tokens, lengths, values))
+    a, b = (
+        [Attributed(t[:n].tolist(), v[:n]) for t, n, v in zip(*side)]
+        for side in zip(tokens, lengths, values)
+    )
     parts = torch.cat([soft(a[i : i + 50], b[i : i + 50]) for i in range(0, 300, 50)])
     torch.testing.assert_close(whole, parts, atol=1e-5, rtol=1e-5)
-    torch.testing.assert_close(*(torch.autograd.grad(d.square().sum(), inputs) for d in (whole, parts)), atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(d.square().sum(), inputs) for d in (whole, parts)),
+        atol=1e-3,
+        rtol=1e-4,
+    )
 
 
 def test_bad_input():

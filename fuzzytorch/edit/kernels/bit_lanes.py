@@ -173,7 +173,11 @@ def _score_long(
     shortest, longest = lengths
     words = (longest + LONG_WORD - 1) // LONG_WORD
     (text, offsets), (mask_starts, rows, masks), state = scorer
-    (picks, targets, bounds, picked), base, row_bytes = batch, mask_starts[block], words * VECTOR_BYTES
+    (picks, targets, bounds, picked), base, row_bytes = (
+        batch,
+        mask_starts[block],
+        words * VECTOR_BYTES,
+    )
     for pick in range(picked):
         start, length = offsets[picks[pick]], offsets[picks[pick] + 1] - offsets[picks[pick]]
         bound = min(bounds[pick], max(longest, length))
@@ -184,7 +188,9 @@ def _score_long(
             if stopped(stop):
                 return
             carries, byte = _top_row(state), base + rows[block, text[start + j]] * row_bytes
-            for word in range(max(j + above, 0) // LONG_WORD, min((j + below) // LONG_WORD + 1, words)):
+            for word in range(
+                max(j + above, 0) // LONG_WORD, min((j + below) // LONG_WORD + 1, words)
+            ):
                 column, carries = _next_word(carries, masks, byte, state, word)
                 _save(state, word, column)
         total = _start_total(out, length)

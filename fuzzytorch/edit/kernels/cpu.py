@@ -85,7 +85,7 @@ class _Sweeper:
                 scratch("picks", self.batch, INDEX),
                 scratch("targets", self.batch, INDEX),
                 scratch("bounds", self.batch, INDEX),
-scratch("tile", tile, self.dtype),
+                scratch("tile", tile, self.dtype),
             )
             for start, stop in pieces:
                 for part in range(start // batches, (stop - 1) // batches + 1):
@@ -101,7 +101,7 @@ scratch("tile", tile, self.dtype),
                             *own, queries, blocks, goal, self.rule, buffers, self.stop
                         ),
                         part,
-                    )  # noqa: B023
+                    )
 
         share(work, batches * self.parts, self.seconds, stop=self.stop)
 

@@ -39,11 +39,15 @@ class _Blocks:
     def laid(self, name: str, side: int) -> Laid:
         size, count = (self.longest[side] + 1) * self.lanes, len(self.tariff.periods)
         shapes = [(size, INTEGER)] * 2 + [(size, self.dtype)] * 2 + [(size * count, self.dtype)]
-        arrays = (scratch(f"{name} {side} {i}", *shape)[: shape[0]] for i, shape in enumerate(shapes))
+        arrays = (
+            scratch(f"{name} {side} {i}", *shape)[: shape[0]] for i, shape in enumerate(shapes)
+        )
         return Laid(*arrays, np.empty(self.lanes, np.int64))  # type: ignore[call-arg]
 
     def workspace(self, shares: np.ndarray | None) -> Workspace:
-        row, line = (aligned_empty((self.longest[1] + 1) * self.lanes, self.dtype) for _ in range(2))
+        row, line = (
+            aligned_empty((self.longest[1] + 1) * self.lanes, self.dtype) for _ in range(2)
+        )
         return Workspace(self.laid("pairs", 0), self.laid("pairs", 1), row, line, shares)
 
     def run(self, work: Any, seconds_a_cell: float, repeatable: bool = False) -> list[Any]:
@@ -58,7 +62,9 @@ def distances(tariff: Tariff, soft: bool) -> np.ndarray:
     def work(pieces: Iterator[tuple[int, int]]) -> None:
         space = blocks.workspace(out[:0] if soft else None)
         for start, end in pieces:
-            pair_lanes.forward(tariff, space, blocks.order, blocks.starts[start : end + 1], out, blocks.stop)
+            pair_lanes.forward(
+                tariff, space, blocks.order, blocks.starts[start : end + 1], out, blocks.stop
+            )
 
     blocks.run(work, 1e-9 if soft else 3e-10)
     return out
@@ -69,7 +75,11 @@ def soft_gradients(tariff: Tariff, arriving: np.ndarray) -> Tariff:
     blocks, count = _Blocks(tariff), len(tariff.periods)
     size = 2 * blocks.lanes * max(1, int(blocks.cells.max(initial=0)))
     threads = min(torch.get_num_threads(), len(blocks.cells))
-    require_memory(size * blocks.dtype.itemsize * threads, "the gradient for sequences this long", "cut them into parts")
+    require_memory(
+        size * blocks.dtype.itemsize * threads,
+        "the gradient for sequences this long",
+        "cut them into parts",
+    )
     a, b = (Positions(*side[:3], *map(np.empty_like, side[3:])) for side in tariff[:2])
 
     def work(pieces: Iterator[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
@@ -78,11 +88,21 @@ def soft_gradients(tariff: Tariff, arriving: np.ndarray) -> Tariff:
         slopes = Slopes(blocks.laid("slopes", 0), blocks.laid("slopes", 1), *lines)
         for array in (*slopes.a[2:5], *slopes.b[2:5]):
             array.fill(0)
-        found = a, b, np.zeros(tariff.table.size * (16 if tariff.table.size <= 128 else 1)), np.zeros(count), np.empty_like(arriving)
+        found = (
+            a,
+            b,
+            np.zeros(tariff.table.size * (16 if tariff.table.size <= 128 else 1)),
+            np.zeros(count),
+            np.empty_like(arriving),
+        )
         for start, end in pieces:
             starts = blocks.starts[start : end + 1]
-            pair_lanes.backward(tariff, space, blocks.order, starts, arriving, slopes, found, blocks.stop)
+            pair_lanes.backward(
+                tariff, space, blocks.order, starts, arriving, slopes, found, blocks.stop
+            )
         return found[2:4]
 
-    table, periods = (sum(parts).astype(blocks.dtype) for parts in zip(*blocks.run(work, 1.5e-9, True)))
+    table, periods = (
+        sum(parts).astype(blocks.dtype) for parts in zip(*blocks.run(work, 1.5e-9, True))
+    )
     return Tariff(a, b, table.reshape(-1, *tariff.table.shape).sum(0), periods, None)

@@ -35,7 +35,11 @@ def _suits_lanes(problem: Problem) -> bool:
 def distances(problem: Problem, every_pair: bool = False) -> torch.Tensor:
     """What the kernels count for a[i] and b[i], or for every pair, row by row."""
     a, b, stop = problem.a, problem.b, stop_flag()
-    if not every_pair and _suits_lanes(problem) and (tariff := tariff_of(problem.prices, len(b.alphabet))):
+    if (
+        not every_pair
+        and _suits_lanes(problem)
+        and (tariff := tariff_of(problem.prices, len(b.alphabet)))
+    ):
         return torch.from_numpy(cpu_pair_lanes.distances(tariff, soft=False))
     counts = (len(a), len(b)) if every_pair else (0, 1)
     out = np.empty(len(a) * counts[1], np.int32 if problem.unit else problem.working)
@@ -90,7 +94,9 @@ def traces(problem: Problem) -> Traces:
         buffers = np.empty(held, dtype), np.empty(kept, dtype), np.empty(b.longest + 1, dtype)
         script = np.empty(a.longest + b.longest, np.uint8), np.empty(a.longest + b.longest, dtype)
         for start, end in pieces:
-            table_pairs.trace(prices, start, counts[start:end], swaps, buffers, stride, script, stop)
+            table_pairs.trace(
+                prices, start, counts[start:end], swaps, buffers, stride, script, stop
+            )
         return script
 
     operations, charges = share(

@@ -82,7 +82,6 @@ class Scorer:
             prices = self.problem.prices
             plain = prices.transpose is None and not prices.periods and self.dtype == torch.float32
             options = {
-                
                 "TRANSPOSE": prices.transpose is not None,
                 "ATTRIBUTES": len(prices.periods),
                 "ONLY_DIFFERENT": bool(prices.only_different),

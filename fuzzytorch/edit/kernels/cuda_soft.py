@@ -41,7 +41,10 @@ def soft_kernel(
 ) -> None:  # fmt: skip
     """With BACKWARD, it goes on to add each gradient to its `d_` array."""
     lane, program = tl.arange(0, LANES), tl.program_id(0).to(tl.int64)
-    row, kept = rows + program * row_size * LANES + lane, shares + program * share_size * LANES + lane
+    row, kept = (
+        rows + program * row_size * LANES + lane,
+        shares + program * share_size * LANES + lane,
+    )
     zero, first = tl.zeros((LANES,), table.dtype.element_ty), program * LANES
     while first < pairs:
         real = first + lane < pairs
@@ -59,7 +62,10 @@ def soft_kernel(
         while i < height:
             a_at = a_start + i
             old, delete = tl.load(a_symbols + a_at, i < n, 0), tl.load(deletes + a_at, i < n, 0.0)
-            costs, match = table + tl.load(a_classes + a_at, i < n, 0) * width, tl.load(matches + a_at, i < n, 0.0)
+            costs, match = (
+                table + tl.load(a_classes + a_at, i < n, 0) * width,
+                tl.load(matches + a_at, i < n, 0.0),
+            )
             diagonal, edge = edge, edge + delete
             left, j = edge, columns * 0
             while j < columns:
@@ -69,9 +75,13 @@ def soft_kernel(
                 for k in tl.static_range(ATTRIBUTES):
                     x = tl.load(a_attributes + a_at * ATTRIBUTES + k, inside, 0.0)
                     y = tl.load(b_attributes + b_at * ATTRIBUTES + k, inside, 0.0)
-                    cost += tl.where(ONLY_DIFFERENT & equal, 0.0, _apart(tl, x, y, tl.load(periods + k)))
+                    cost += tl.where(
+                        ONLY_DIFFERENT & equal, 0.0, _apart(tl, x, y, tl.load(periods + k))
+                    )
                 up, insert = tl.load(row + j * LANES), tl.load(inserts + b_at, inside, 0.0)
-                value, across, above = _soft_minimum(tl, diagonal + cost, up + delete, left + insert)
+                value, across, above = _soft_minimum(
+                    tl, diagonal + cost, up + delete, left + insert
+                )
                 diagonal, left = up, tl.where(inside, value, left)
                 tl.store(row + j * LANES, left)
                 if BACKWARD:
@@ -95,12 +105,20 @@ def soft_kernel(
                 old, kind = tl.load(a_symbols + a_at, i < n, 0), tl.load(a_classes + a_at, i < n, 0)
                 left, diagonal, deleted, matched, j = zero, zero, zero, zero, columns - 1
                 while j >= 0:
-                    b_at, inside, cell = b_start + j, (i < n) & (j < m), kept + (i * columns + j) * 2 * LANES
+                    b_at, inside, cell = (
+                        b_start + j,
+                        (i < n) & (j < m),
+                        kept + (i * columns + j) * 2 * LANES,
+                    )
                     flow = tl.where(inside, tl.load(row + j * LANES) + left, 0.0)
                     across, up, left = _soft_flows(tl, flow, tl.load(cell), tl.load(cell + LANES))
                     tl.store(row + j * LANES, up + diagonal, inside)
                     equal = tl.load(b_symbols + b_at, inside, 0) == old
-                    diagonal, deleted, matched = across, deleted + up, matched + tl.where(equal, across, 0.0)
+                    diagonal, deleted, matched = (
+                        across,
+                        deleted + up,
+                        matched + tl.where(equal, across, 0.0),
+                    )
                     _add(d_inserts + b_at, left, inside)
                     entry = own_table + kind * width + tl.load(b_classes + b_at, inside, 0)
                     tl.atomic_add(entry, across, inside & ~equal, sem="relaxed")
@@ -136,15 +154,33 @@ def run(tariff: Tariff, arriving: Tensor | None) -> tuple[Tensor, Tariff]:
     pairs, backward, columns = len(n), arriving is not None, int(m.max()) + 1
     share_size = 2 * int(n.max()) * columns * backward + 1
     each = (share_size + columns) * LANES * table.element_size()
-    require_memory(each, "the gradient for sequences this long", "cut them into parts", table.device)
+    require_memory(
+        each, "the gradient for sequences this long", "cut them into parts", table.device
+    )
     programs = max(1, min(triton.cdiv(pairs, LANES), MOST_PROGRAMS, SCRATCH_BYTES // each))
     copies = max(1, min(pairs, TABLE_COPY_CELLS // table.numel()) * backward)
-    d_a, d_b = (Positions(*side[:3], *map(torch.zeros_like, side[3:])) if backward else side for side in (a, b))
+    d_a, d_b = (
+        Positions(*side[:3], *map(torch.zeros_like, side[3:])) if backward else side
+        for side in (a, b)
+    )
     d_table, d_periods = table.new_zeros(copies, *table.shape), table.new_zeros(pairs, count)
-    periods = table.new_tensor([torch.inf if period is None else period for period in tariff.periods])
-    out, rows, shares = (table.new_empty(size) for size in (pairs, programs * columns * LANES, programs * share_size * LANES))
+    periods = table.new_tensor(
+        [torch.inf if period is None else period for period in tariff.periods]
+    )
+    out, rows, shares = (
+        table.new_empty(size)
+        for size in (pairs, programs * columns * LANES, programs * share_size * LANES)
+    )
     arguments: list[Any] = [
-        *((n // 8 * columns + m).argsort(descending=True), pairs, out, rows, columns, shares, share_size),
+        *(
+            (n // 8 * columns + m).argsort(descending=True),
+            pairs,
+            out,
+            rows,
+            columns,
+            shares,
+            share_size,
+        ),
         *(*a, *b[:4], b.attributes, table, table.shape[1], periods),
         *(out if arriving is None else arriving, *d_a[3:], d_b.gaps, d_b.attributes),
         *(d_table, table.numel(), copies, d_periods),

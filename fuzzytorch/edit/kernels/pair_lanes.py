@@ -64,7 +64,9 @@ def plan_blocks(a_lengths: Any, b_lengths: Any, lanes: int, starts: Any, cells: 
 def _lay(side: Any, pairs: Any, laid: Any) -> int:
     lanes, count, longest = _lanes(laid.gaps), side.attributes.shape[1], 0
     for lane in range(lanes):
-        laid.lengths[lane] = side.offsets[pairs[lane] + 1] - side.offsets[pairs[lane]] if lane < len(pairs) else -1
+        laid.lengths[lane] = (
+            side.offsets[pairs[lane] + 1] - side.offsets[pairs[lane]] if lane < len(pairs) else -1
+        )
         longest = max(longest, laid.lengths[lane])
     for lane in range(lanes):
         start, length = side.offsets[pairs[min(lane, len(pairs) - 1)]], max(laid.lengths[lane], 0)
@@ -112,13 +114,21 @@ def _plus(values: Vector, memory: Memory, j: Vector) -> Vector:
 
 
 @lanewise
-def _next_cell(diagonal: Vector, left: Vector, tariff: Any, work: Any, i: Vector, j: Vector, kept: Vector) -> Any:
+def _next_cell(
+    diagonal: Vector, left: Vector, tariff: Any, work: Any, i: Vector, j: Vector, kept: Vector
+) -> Any:
     lanes, equal, count = work.row.lanes, _equal(work, i, j), len(tariff.periods)
     cost = xp.where(equal, work.a.matches.load(i * lanes), work.line.load(j * lanes))
-    for x, y, period in zip(_attributes(work.a, i, count), _attributes(work.b, j, count), tariff.periods):
+    for x, y, period in zip(
+        _attributes(work.a, i, count), _attributes(work.b, j, count), tariff.periods
+    ):
         charge = formulas.apart(xp, x, y, period)
         cost += charge if tariff.only_different is None else xp.where(equal, 0.0, charge)
-    up, delete, insert = work.row.load((j + 1) * lanes), work.a.gaps.load(i * lanes), work.b.gaps.load(j * lanes)
+    up, delete, insert = (
+        work.row.load((j + 1) * lanes),
+        work.a.gaps.load(i * lanes),
+        work.b.gaps.load(j * lanes),
+    )
     if work.shares is None:
         value = formulas.cell(xp, diagonal, left, up, cost, insert, delete)
     else:
@@ -141,7 +151,11 @@ def _look_up(table: Any, olds: Any, news: Any, line: Any, columns: int) -> None:
 
 @subroutine
 def _forward(tariff: Any, work: Any, pairs: Any, out: Any, stop: Any) -> Any:
-    rows, columns, lanes = _lay(tariff.a, pairs, work.a), _lay(tariff.b, pairs, work.b), _lanes(work.row)
+    rows, columns, lanes = (
+        _lay(tariff.a, pairs, work.a),
+        _lay(tariff.b, pairs, work.b),
+        _lanes(work.row),
+    )
     left = _zero(work.row)
     _put(work.row, 0, left)
     for j in range(columns):
@@ -180,12 +194,23 @@ class Slopes(NamedTuple):
 
 
 @lanewise
-def _previous_cell(leftward: Vector, diagonal: Vector, tariff: Any, work: Any, slopes: Any, i: Vector, j: Vector, kept: Vector) -> Any:
+def _previous_cell(
+    leftward: Vector,
+    diagonal: Vector,
+    tariff: Any,
+    work: Any,
+    slopes: Any,
+    i: Vector,
+    j: Vector,
+    kept: Vector,
+) -> Any:
     """Pass on the flow through a cell. What goes up is left in `row`, for the row above."""
     lanes, equal, count = work.row.lanes, _equal(work, i, j), len(tariff.periods)
     flow = work.row.load((j + 1) * lanes) + leftward
     flow = xp.where(flow > NEGLIGIBLE, flow, 0.0)
-    across, up, left = formulas.soft_flows(xp, flow, *(work.shares.load((2 * kept + way) * lanes) for way in range(2)))
+    across, up, left = formulas.soft_flows(
+        xp, flow, *(work.shares.load((2 * kept + way) * lanes) for way in range(2))
+    )
     work.row.store((j + 1) * lanes, up + diagonal)
     slopes.a.gaps.add(i * lanes, up)
     slopes.b.gaps.add(j * lanes, left)
@@ -203,7 +228,9 @@ def _previous_cell(leftward: Vector, diagonal: Vector, tariff: Any, work: Any, s
 
 
 @lanewise
-def _first_cell(leftward: Vector, diagonal: Vector, row: Memory, deletes: Memory, i: Vector) -> None:
+def _first_cell(
+    leftward: Vector, diagonal: Vector, row: Memory, deletes: Memory, i: Vector
+) -> None:
     flow = row.load(0) + leftward
     deletes.add(i * row.lanes, flow)
     row.store(0, flow + diagonal)
@@ -226,18 +253,31 @@ def _collect(side: Any, pairs: Any, laid: Any, weights: Any, longest: int) -> No
             side.gaps[start + i] = laid.gaps[i * lanes + lane] * weights[lane]
             side.matches[start + i] = laid.matches[i * lanes + lane] * weights[lane]
             for k in range(count):
-                side.attributes[start + i, k] = laid.attributes[(i * count + k) * lanes + lane] * weights[lane]
+                side.attributes[start + i, k] = (
+                    laid.attributes[(i * count + k) * lanes + lane] * weights[lane]
+                )
     laid.gaps[: longest * lanes] = 0
     laid.matches[: longest * lanes] = 0
     laid.attributes[: longest * count * lanes] = 0
 
 
 @kernel
-def backward(tariff: Any, work: Any, order: Any, starts: Any, arriving: Any, slopes: Any, found: Any, stop: Any) -> None:
+def backward(
+    tariff: Any,
+    work: Any,
+    order: Any,
+    starts: Any,
+    arriving: Any,
+    slopes: Any,
+    found: Any,
+    stop: Any,
+) -> None:
     """`found` is (a, b, table, periods, distances); the table and the periods are added to."""
     a, b, table, periods, distances = found
     lanes, width, size = _lanes(work.row), tariff.table.shape[1], tariff.table.size
-    copies = len(table) // size  # a power of two: neighbouring lanes then need not wait for each other
+    copies = (
+        len(table) // size
+    )  # a power of two: neighbouring lanes then need not wait for each other
     for block in range(len(starts) - 1):
         pairs = order[starts[block] : starts[block + 1]]
         rows, columns = _forward(tariff, work, pairs, distances, stop)
@@ -250,13 +290,17 @@ def backward(tariff: Any, work: Any, order: Any, starts: Any, arriving: Any, slo
             _enter(work, i + 1)
             leftward = diagonal = _zero(work.row)
             for j in range(columns - 1, -1, -1):
-                leftward, diagonal = _previous_cell(leftward, diagonal, tariff, work, slopes, i, j, i * columns + j)
+                leftward, diagonal = _previous_cell(
+                    leftward, diagonal, tariff, work, slopes, i, j, i * columns + j
+                )
             _first_cell(leftward, diagonal, work.row, slopes.a.gaps, i)
             olds, news, line = work.a.classes[i * lanes :], work.b.classes, work.line
             for at in range(0, columns * lanes, lanes):
                 for lane in range(lanes):
                     cell = np.uint64(at + lane)
-                    table[np.uint32(olds[lane] * width + news[cell] + (lane & copies - 1) * size)] += line[cell]
+                    table[
+                        np.uint32(olds[lane] * width + news[cell] + (lane & copies - 1) * size)
+                    ] += line[cell]
         _enter(work, np.int64(0))
         leftward = _zero(work.row)
         for j in range(columns - 1, -1, -1):

@@ -96,7 +96,7 @@ def table_segment(prices: Prices, choices: Encoded, in_savings: bool) -> Segment
     tiers = np.searchsorted(lengths, [0, *(64 << np.arange(20))]).tolist() + [len(lengths)]  # noqa: RUF005
     starts = np.concatenate(
         [*(np.arange(a, b, lanes) for a, b in zip(tiers, tiers[1:])), tiers[-1:]]
-    )  # noqa: RUF007
+    )
     size, symbols = (choices.longest + 1) * lanes, len(prices.same)
     rows = min(symbols, PROFILE_BYTES // BLOCK_BYTES) + STRIP + 1
 

@@ -11,7 +11,9 @@ from fuzzytorch.edit.kernels import cpu_pair_lanes
 from fuzzytorch.edit.tariff import Positions, Tariff
 
 
-def _for(backend: str, wraps: tuple[bool, ...], only_different: bool | None, tensors: Any) -> Tariff:
+def _for(
+    backend: str, wraps: tuple[bool, ...], only_different: bool | None, tensors: Any
+) -> Tariff:
     arrays = [t.detach().contiguous() for t in tensors]
     *sides, table, periods = [t.numpy() for t in arrays] if backend == "numba" else arrays
     kept = tuple(period if wrap else None for period, wrap in zip(periods, wraps))
@@ -41,11 +43,27 @@ class _Soft(torch.autograd.Function):
             a, b, table, periods, _ = _on_gpu(tariff, arriving)[1]
         else:
             a, b, table, periods, _ = cpu_pair_lanes.soft_gradients(tariff, arriving.numpy())
-        found = None, *a, *b, table, arriving.new_tensor(np.array([float(period) for period in periods]))
-        return tuple(torch.as_tensor(g) if needed else None for g, needed in zip(found, ctx.needs_input_grad))
+        found = (
+            None,
+            *a,
+            *b,
+            table,
+            arriving.new_tensor(np.array([float(period) for period in periods])),
+        )
+        return tuple(
+            torch.as_tensor(g) if needed else None for g, needed in zip(found, ctx.needs_input_grad)
+        )
 
 
 @torch.compiler.disable
-def soft_distances(backend: str, a: Positions, b: Positions, table: Tensor, periods: Tensor, wraps: tuple[bool, ...], only_different: bool) -> Tensor:
+def soft_distances(
+    backend: str,
+    a: Positions,
+    b: Positions,
+    table: Tensor,
+    periods: Tensor,
+    wraps: tuple[bool, ...],
+    only_different: bool,
+) -> Tensor:
     """-log2 of the sum of 2^-cost over all alignments of each pair."""
     return _Soft.apply((backend, wraps, only_different or None), *a, *b, table, periods)

@@ -166,7 +166,13 @@ def sweep(
             out = matrix if mode == SORTED else tile
             if bits is not None:
                 bit_lanes.score_block(
-                    bits, block, (shortest, longest), (picks, targets, bounds, picked), out, len(members), stop
+                    bits,
+                    block,
+                    (shortest, longest),
+                    (picks, targets, bounds, picked),
+                    out,
+                    len(members),
+                    stop,
                 )
             if table is not None:
                 table_lanes.score_block(

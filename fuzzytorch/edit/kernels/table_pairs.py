@@ -145,7 +145,14 @@ def _last_edit(prices: Any, spans: Any, i: int, j: int, table: Any, height: int,
 
 @kernel
 def trace(
-    prices: Any, first: int, counts: Any, swaps: Any, buffers: Any, stride: int, script: Any, stop: Any
+    prices: Any,
+    first: int,
+    counts: Any,
+    swaps: Any,
+    buffers: Any,
+    stride: int,
+    script: Any,
+    stop: Any,
 ) -> None:
     """Count each kind of edit in pairs from `first`, and leave the last pair's script, reversed.
 

@@ -10,12 +10,19 @@ from typing import Any
 def multiplier(xp: Any, wish: Any, band: Any, low: Any, high: Any) -> Any:
     """`wish`, moved `band` towards 0 and clipped to the box; and whether it is free to follow."""
     moved = wish - xp.minimum(xp.maximum(wish, -band), band)
-    return xp.minimum(xp.maximum(moved, low), high), (moved > low) & (moved < high) & (xp.abs(wish) >= band)
+    return xp.minimum(xp.maximum(moved, low), high), (moved > low) & (moved < high) & (
+        xp.abs(wish) >= band
+    )
 
 
 def loss(xp: Any, residual: Any, epsilon: Any, low: Any, high: Any) -> Any:
     excess = residual - xp.minimum(xp.maximum(residual, -epsilon), epsilon)
     return xp.maximum(excess * high, excess * low)
+
+
+def earned(xp: Any, residual: Any, epsilon: Any, alpha: Any) -> Any:
+    """What the loss is the largest of. The two differ by this row's share of the duality gap."""
+    return alpha * residual - epsilon * xp.abs(alpha)
 
 
 def next_step(xp: Any, step: Any, slope: Any, curvature: Any, short: Any, long: Any) -> Any:

@@ -10,6 +10,7 @@ from torch import Tensor
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import kernel
 from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.tiles import register_lanes
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.svm.box import Box, column, on_host
 from fuzzytorch.svm.kernels import formulas
@@ -25,40 +26,48 @@ class Totals(NamedTuple):
 
     alphas: np.ndarray
     loss: np.ndarray
-    earned: np.ndarray  # of a r - epsilon |a|, which the loss bounds
+    earned: np.ndarray
     dual: np.ndarray  # of a target - epsilon |a|
+    moved: np.ndarray  # of (a - base)^2
     worst: np.ndarray  # not a sum: the largest loss
 
 
-def _terms(xp: Any, epsilon: Any, sigma: Any, target: Any, low: Any, high: Any, score: Any, base: Any) -> Any:
+def _terms(
+    xp: Any, epsilon: Any, sigma: Any, target: Any, low: Any, high: Any, score: Any, base: Any
+) -> Any:
     residual = target - score
     alpha, free = formulas.multiplier(xp, base + sigma * residual, sigma * epsilon, low, high)
-    fee = epsilon * xp.abs(alpha)
-    return free, (alpha, formulas.loss(xp, residual, epsilon, low, high), alpha * residual - fee, alpha * target - fee)
+    earned, dual = (formulas.earned(xp, value, epsilon, alpha) for value in (residual, target))
+    return free, (
+        alpha,
+        formulas.loss(xp, residual, epsilon, low, high),
+        earned,
+        dual,
+        (alpha - base) * (alpha - base),
+    )
 
 
 @lanewise
 def _zeros(like: Memory) -> Any:
-    return [like.full(0, like.register_lanes)] * 5
+    return [like.full(0, like.register_lanes)] * 6
 
 
 @lanewise
-def _lanes(like: Memory) -> Vector:
-    return like.size.constant(like.register_lanes)
-
-
-@lanewise
-def _add_terms(sums: Any, arrays: Any, out: Any, epsilon: Vector, sigma: Vector, at: Vector, count: Vector) -> Any:
+def _add_terms(
+    sums: Any, arrays: Any, out: Any, epsilon: Vector, sigma: Vector, at: Vector, count: Vector
+) -> Any:
     free, terms = _terms(xp, epsilon, sigma, *(a.load(at, a.register_lanes, count) for a in arrays))
     out[0].store(at, terms[0], count)
     out[1].view(np.uint8).store(at, free, count)
-    return [*(total + term for total, term in zip(sums, terms)), xp.maximum(sums[4], terms[1])]
+    return [*(total + term for total, term in zip(sums, terms)), xp.maximum(sums[5], terms[1])]
 
 
 @lanewise
 def _store_totals(sums: Any, totals: Memory, problem: Vector, problems: Vector) -> None:
     for index, total in enumerate(sums):
-        totals[index * problems + problem] = xp.across(xp.maximum if index == 4 else Vector.__add__, total)
+        totals[index * problems + problem] = xp.across(
+            xp.maximum if index == 5 else Vector.__add__, total
+        )
 
 
 @kernel
@@ -66,30 +75,53 @@ def _assess(arrays: Any, epsilon: float, sigmas: Any, out: Any, totals: Any) -> 
     problems, rows = arrays[0].shape
     for problem in range(problems):
         sums = _zeros(totals)
-        for row in range(0, rows, _lanes(totals)):
-            sums = _add_terms(sums, arrays, out, epsilon, sigmas[problem], problem * rows + row, rows - row)
+        for row in range(0, rows, register_lanes(totals)):
+            sums = _add_terms(
+                sums, arrays, out, epsilon, sigmas[problem], problem * rows + row, rows - row
+            )
         _store_totals(sums, totals, problem, problems)
 
 
-def assess(box: Box, scores: Tensor, base: Tensor, sigmas: np.ndarray) -> tuple[Tensor, Tensor, Totals]:
+def assess(
+    box: Box, scores: Tensor, base: Tensor, sigmas: np.ndarray
+) -> tuple[Tensor, Tensor, Totals]:
     """The multipliers one proximal step from `base`, which of them are free, and their totals."""
     arrays = *box[:3], scores, base
     if not fused(scores):
         free, terms = _terms(_torch, box.epsilon, column(sigmas, scores), *arrays)
-        return terms[0], free, Totals(*on_host(torch.stack([*(t.sum(1) for t in terms), terms[1].amax(1)])))
-    out, totals = (np.empty(scores.shape), np.empty(scores.shape, bool)), np.empty((5, len(sigmas)))
+        return (
+            terms[0],
+            free,
+            Totals(*on_host(torch.stack([*(t.sum(1) for t in terms), terms[1].amax(1)]))),
+        )
+    out, totals = (np.empty(scores.shape), np.empty(scores.shape, bool)), np.empty((6, len(sigmas)))
     _assess(tuple(a.numpy() for a in arrays), box.epsilon, sigmas, out, totals)
     return torch.from_numpy(out[0]), torch.from_numpy(out[1]), Totals(*totals)
 
 
-def _along(xp: Any, epsilon: Any, sigma: Any, step: Any, target: Any, low: Any, high: Any, score: Any, base: Any, move: Any) -> Any:
+def _along(
+    xp: Any,
+    epsilon: Any,
+    sigma: Any,
+    step: Any,
+    target: Any,
+    low: Any,
+    high: Any,
+    score: Any,
+    base: Any,
+    move: Any,
+) -> Any:
     """A row's share of the slope and the curvature, `step` along `move`."""
-    alpha, free = formulas.multiplier(xp, base + sigma * (target - score - step * move), sigma * epsilon, low, high)
+    alpha, free = formulas.multiplier(
+        xp, base + sigma * (target - score - step * move), sigma * epsilon, low, high
+    )
     return -alpha * move, sigma * move * move * free
 
 
 @lanewise
-def _add_along(sums: Any, arrays: Any, epsilon: Vector, sigma: Vector, step: Vector, at: Vector, count: Vector) -> Any:
+def _add_along(
+    sums: Any, arrays: Any, epsilon: Vector, sigma: Vector, step: Vector, at: Vector, count: Vector
+) -> Any:
     terms = _along(xp, epsilon, sigma, step, *(a.load(at, a.register_lanes, count) for a in arrays))
     return [total + term for total, term in zip(sums, terms)]
 
@@ -106,13 +138,20 @@ def _next_step(*arguments: Vector) -> Any:
 
 @kernel
 def _search(arrays: Any, epsilon: float, sigmas: Any, line: Any, steps: Any) -> None:
-    (problems, rows), (first, linear, quadratic), scores, moves = arrays[0].shape, line, arrays[3], arrays[5]
+    (problems, rows), (first, linear, quadratic), scores, moves = (
+        arrays[0].shape,
+        line,
+        arrays[3],
+        arrays[5],
+    )
     for problem in range(problems):
         step, short, long = 1.0, 0.0, np.inf
         for _ in range(MOST_TRIALS):
             sums = _zeros(steps)[:2]
-            for row in range(0, rows, _lanes(steps)):
-                sums = _add_along(sums, arrays, epsilon, sigmas[problem], step, problem * rows + row, rows - row)
+            for row in range(0, rows, register_lanes(steps)):
+                sums = _add_along(
+                    sums, arrays, epsilon, sigmas[problem], step, problem * rows + row, rows - row
+                )
             slope, curvature = _slope_and_curvature(sums)
             slope += linear[problem] + step * quadratic[problem]
             if not abs(slope) > -FLAT_ENOUGH * first[problem] > 0:
@@ -123,23 +162,38 @@ def _search(arrays: Any, epsilon: float, sigmas: Any, line: Any, steps: Any) -> 
             scores[problem, row] += step * moves[problem, row]
 
 
-def search(box: Box, scores: Tensor, base: Tensor, moves: Tensor, sigmas: np.ndarray, line: tuple[np.ndarray, ...]) -> np.ndarray:
+def search(
+    box: Box,
+    scores: Tensor,
+    base: Tensor,
+    moves: Tensor,
+    sigmas: np.ndarray,
+    line: tuple[np.ndarray, ...],
+) -> np.ndarray:
     """Move `scores` to near the minimum along `moves`, and return how far that was.
 
     `line` is the slope at 0, and the regulariser's own slope at 0 and curvature.
     """
-    arrays, steps, (first, linear, quadratic) = (*box[:3], scores, base, moves), np.ones(len(sigmas)), line
+    arrays, steps, (first, linear, quadratic) = (
+        (*box[:3], scores, base, moves),
+        np.ones(len(sigmas)),
+        line,
+    )
     if fused(scores):
         _search(tuple(a.numpy() for a in arrays), box.epsilon, sigmas, line, steps)
         return steps
     short, long, sigma = np.zeros(len(steps)), np.full(len(steps), np.inf), column(sigmas, scores)
     for _ in range(MOST_TRIALS):
-        slope, curvature = on_host(torch.stack(_along(_torch, box.epsilon, sigma, column(steps, scores), *arrays)).sum(2))
+        slope, curvature = on_host(
+            torch.stack(_along(_torch, box.epsilon, sigma, column(steps, scores), *arrays)).sum(2)
+        )
         slope = slope + linear + steps * quadratic
         if not (going := (abs(slope) > -FLAT_ENOUGH * first) & (first < 0)).any():
             break
         with np.errstate(over="ignore"):
-            guesses, short, long = formulas.next_step(np, steps, slope, curvature + quadratic, short, long)
+            guesses, short, long = formulas.next_step(
+                np, steps, slope, curvature + quadratic, short, long
+            )
         steps = np.where(going, guesses, steps)
     scores.addcmul_(moves, column(steps, scores))
     return steps

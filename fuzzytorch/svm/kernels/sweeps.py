@@ -1,7 +1,7 @@
 """Row-at-a-time work on the CPU: products with dense or CSR rows, and dual coordinate descent.
 
-Each kernel takes `dense` (matrix, centre), `sparse` (starts, columns, values) and `gram` (matrix),
-of which all but one are None. Sums are in float64 whatever the data's type.
+Each kernel takes `dense` (matrix, centre) and `sparse` (starts, columns, values), of which one is
+None. Sums are in float64 whatever the data's type.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import kernel, subroutine, summing
 from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.tiles import register_lanes
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.svm.kernels import formulas
 
@@ -19,8 +20,7 @@ SETTLED_BY = 2.0  # a row rests when its residual is this many times the typical
 
 
 @summing
-def _dot(dense: Any, sparse: Any, gram: Any, i: int, w: Any) -> float:
-    """For a Gram matrix, `w` holds the scores themselves."""
+def _dot(dense: Any, sparse: Any, i: int, w: Any) -> float:
     total = 0.0
     if dense is not None:
         row, centre = dense[0][i], dense[1]
@@ -30,13 +30,11 @@ def _dot(dense: Any, sparse: Any, gram: Any, i: int, w: Any) -> float:
         starts, columns, values = sparse
         for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             total += values[at] * w[np.uint32(columns[at])]
-    if gram is not None:
-        total = w[i]
     return total
 
 
 @subroutine
-def _add(dense: Any, sparse: Any, gram: Any, i: int, scale: float, w: Any) -> None:
+def _add(dense: Any, sparse: Any, i: int, scale: float, w: Any) -> None:
     if dense is not None:
         row, centre = dense[0][i], dense[1]
         for j in range(len(row)):
@@ -45,10 +43,11 @@ def _add(dense: Any, sparse: Any, gram: Any, i: int, scale: float, w: Any) -> No
         starts, columns, values = sparse
         for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             w[np.uint32(columns[at])] += scale * values[at]
-    if gram is not None:
-        row = gram[i]
-        for j in range(len(row)):
-            w[j] += scale * row[j]
+
+
+@lanewise
+def _add_scaled(out: Memory, start: Vector, scale: Vector, values: Memory, at: Vector) -> None:
+    out.add(start, values.load(at, values.register_lanes) * scale)
 
 
 @lanewise
@@ -71,11 +70,15 @@ def _fetch(dense: Any, sparse: Any, soon: int, later: int) -> None:
 
 
 @kernel
-def scores(dense: Any, sparse: Any, first: int, last: int, weights: Any, wanted: Any, out: Any) -> None:
+def scores(
+    dense: Any, sparse: Any, first: int, last: int, weights: Any, wanted: Any, out: Any
+) -> None:
     """`wanted` is empty for all rows; the others get 0."""
     for i in range(first, last):
         for k in range(len(weights)):
-            out[k, i] = _dot(dense, sparse, None, i, weights[k]) if not wanted.size or wanted[k, i] else 0.0
+            out[k, i] = (
+                _dot(dense, sparse, i, weights[k]) if not wanted.size or wanted[k, i] else 0.0
+            )
 
 
 @kernel
@@ -83,7 +86,7 @@ def pull(dense: Any, sparse: Any, first: int, last: int, alphas: Any, out: Any) 
     for i in range(first, last):
         for k in range(len(alphas)):
             if alphas[k, i]:
-                _add(dense, sparse, None, i, alphas[k, i], out[k])
+                _add(dense, sparse, i, alphas[k, i], out[k])
 
 
 @summing
@@ -105,11 +108,52 @@ def squares(dense: Any, sparse: Any, first: int, last: int, out: Any) -> None:
         out[i] = _square(dense, sparse, i)
 
 
+@subroutine
+def _add_square(dense: Any, sparse: Any, i: int, sign: float, lower: Any, row: Any) -> None:
+    """Row i, with a 1 after it, times itself; `lower` need be right only on and below its diagonal."""
+    last = len(lower) - 1
+    if dense is not None:
+        for j in range(last):
+            row[j] = dense[0][i, j] - dense[1][j]
+        row[last] = 1.0
+        for j in range(last + 1):
+            for at in range(0, j + 1, register_lanes(row)):
+                _add_scaled(lower, j * lower.shape[1] + at, sign * row[j], row, at)
+    if sparse is not None:
+        starts, columns, values = sparse
+        for at in range(starts[i], starts[i + 1]):
+            line, value = lower[columns[at]], sign * values[at]
+            for other in range(np.uint64(starts[i]), np.uint64(at + 1)):
+                line[np.uint32(columns[other])] += value * values[other]
+            lower[last, columns[at]] += value
+        lower[last, last] += sign
+
+
+@kernel
+def track_products(dense: Any, sparse: Any, free: Any, held: Any, lower: Any, row: Any) -> None:
+    """Bring each problem's products from the rows `held` to those now `free`. Lines are whole vectors."""
+    for k in range(len(free)):
+        now, before, count, changes = free[k], held[k], 0, 0
+        for i in range(len(now)):
+            count, changes = count + now[i], changes + (now[i] ^ before[i])
+        if 2 * changes > count:  # starting again is about as quick, and sheds old rounding
+            before[:] = False
+            lower[k][:] = 0.0
+        for i in range(len(now)):
+            if now[i] != before[i]:
+                _add_square(dense, sparse, i, 1.0 if now[i] else -1.0, lower[k], row)
+                before[i] = now[i]
+
+
 @lanewise
-def _improve(alpha: Vector, residual: Vector, rate: Vector, epsilon: Vector, low: Vector, high: Vector) -> Any:
+def _improve(
+    alpha: Vector, residual: Vector, rate: Vector, epsilon: Vector, low: Vector, high: Vector
+) -> Any:
     """The best multiplier with all others fixed, and this row's share of the gap before that."""
     best, _ = formulas.multiplier(xp, alpha + rate * residual, rate * epsilon, low, high)
-    return best, formulas.loss(xp, residual, epsilon, low, high) - alpha * residual + epsilon * xp.abs(alpha)
+    return best, formulas.loss(xp, residual, epsilon, low, high) - formulas.earned(
+        xp, residual, epsilon, alpha
+    )
 
 
 @subroutine
@@ -122,13 +166,15 @@ def _shuffle(order: Any, count: int, seed: Any) -> Any:
 
 
 @kernel
-def descend(dense: Any, sparse: Any, gram: Any, rows: Any, w: Any, order: Any, terms: Any, state: Any, visits: int) -> bool:
+def descend(
+    dense: Any, sparse: Any, rows: Any, w: Any, order: Any, terms: Any, state: Any, visits: int
+) -> bool:
     """Visit about so many rows, or stop and return True when the gap seems small enough.
 
     `rows` is (rows, 5): target, low, high, multiplier, and 1 over the row's curvature. The intercept
     acts as a feature of squared size `rho`; a free one is then pushed until the multipliers sum to 0.
     `state` is (intercept, sum of multipliers, dual objective, rows in play, resting distance, the gap
-    when all were last in play, visits so far).
+    when all were last in play, visits so far, visits until then, the latest relative gap).
     """
     epsilon, rho, free, relative, absolute = terms
     b, balance, dual, count, resting = state[0], state[1], state[2], np.int64(state[3]), state[4]
@@ -138,15 +184,19 @@ def descend(dense: Any, sparse: Any, gram: Any, rows: Any, w: Any, order: Any, t
         visits, state[6] = visits - count - 16, state[6] + count + 16
         gap, violation, moved, kept = 0.0, 0.0, 1, 0
         for place in range(count):
-            i, soon, later = order[place], order[min(place + AHEAD, count - 1)], order[min(place + 2 * AHEAD, count - 1)]
+            i, soon, later = (
+                order[place],
+                order[min(place + AHEAD, count - 1)],
+                order[min(place + 2 * AHEAD, count - 1)],
+            )
             _prefetch(rows, later * 5)
             _fetch(dense, sparse, soon, later)
             alpha, rate = rows[i, 3], rows[i, 4]
-            residual = rows[i, 0] - b - _dot(dense, sparse, gram, i, w)
+            residual = rows[i, 0] - b - _dot(dense, sparse, i, w)
             best, share = _improve(alpha, residual, rate, epsilon, rows[i, 1], rows[i, 2])
             change = best - alpha
             if change:
-                _add(dense, sparse, gram, i, change, w)
+                _add(dense, sparse, i, change, w)
                 rows[i, 3], b, balance, gap = best, b + rho * change, balance + change, gap + share
                 dual += change * (residual - change / rate / 2) - epsilon * (abs(best) - abs(alpha))
                 violation, moved = violation + (abs(residual) - epsilon) ** 2, moved + 1
@@ -158,10 +208,15 @@ def descend(dense: Any, sparse: Any, gram: Any, rows: Any, w: Any, order: Any, t
             gap += rho * balance**2
             b, dual = b + rho * balance, dual - rho * balance**2
         allowed = max(relative * dual, absolute)
+        state[8] = gap / dual if dual > 0 else np.inf
         done, count, resting = whole and gap <= allowed, kept, SETTLED_BY**2 * violation / moved
         if whole:
-            state[5] = gap
-        elif gap <= max(allowed / 2, state[5] / 30):
+            state[5], state[7] = gap, state[6]
+        elif (
+            gap <= max(allowed / 2, state[5] / 30)
+            or moved == 1
+            or state[6] > state[7] + 10 * len(order)
+        ):
             count = len(order)
     state[0], state[1], state[2], state[3], state[4] = b, balance, dual, count, resting
     return done

@@ -1,29 +1,17 @@
-"""What each kind of model keeps in its file, and how it is rebuilt and checked."""
+"""Fuzzy models in a file."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
-from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
-
-from fuzzytorch.edit import Costs
 from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
+from fuzzytorch.persistence.records import (
+    Codec,
+    Facts,
+    Tensors,
+    expect,
+    pack_estimator,
+    unpack_estimator,
+)
 from fuzzytorch.training.closed_form import ClassTotals
-
-Facts = dict[str, Any]
-Tensors = dict[str, Tensor]
-
-
-class Codec(NamedTuple):
-    kind: type
-    pack: Callable[[Any], tuple[Facts, Tensors]]
-    unpack: Callable[[Facts, Tensors], Any]
-
-
-def expect(what: str, found: Any, wanted: Any) -> None:
-    if found != wanted:
-        raise ValueError(f"{what} is {found}, where the rest of the file implies {wanted}")
+from fuzzytorch.training.familiarity import Familiar
 
 
 def pack_fuzzifier(layer: Fuzzifier) -> tuple[Facts, Tensors]:
@@ -53,26 +41,13 @@ def unpack_projection(facts: Facts, tensors: Tensors) -> FuzzyProjection:
     return FuzzyProjection(fuzzifier, projection)
 
 
-def pack_estimator(model: Any, *attributes: str) -> Facts:
-    check_is_fitted(model)
-    fitted = {name: getattr(model, name) for name in attributes if hasattr(model, name)}
-    return {"parameters": model.get_params(deep=False), "fitted": fitted}
-
-
-def unpack_estimator(kind: type, facts: Facts, *attributes: str) -> Any:
-    model = kind(**facts["parameters"])
-    for name in attributes:
-        if name in facts["fitted"]:
-            setattr(model, name, facts["fitted"][name])
-    return model
-
-
 _FUZZY = ("schema_", "classes_", "n_iter_", "held_out_accuracy_", "held_out_rows_")
 
 
 def pack_fuzzy(model: FuzzyProjectionClassifier) -> tuple[Facts, Tensors]:
     estimator = pack_estimator(model, *_FUZZY)
     facts, tensors = pack_projection(model.module_)
+    tensors |= {f"familiar_{name}": value for name, value in model.familiar_._asdict().items()}
     return estimator | facts, tensors | (model.totals_.state() if model.totals_ else {})
 
 
@@ -82,6 +57,10 @@ def unpack_fuzzy(facts: Facts, tensors: Tensors) -> FuzzyProjectionClassifier:
     shape = len(model.classes_), module.fuzzifier.out_features
     expect("the number of classes", len(module.projection.centroids), shape[0])
     expect("the number of columns", module.fuzzifier.in_features, len(model.schema_.columns))
+    shapes = shape, (), (2, module.fuzzifier.in_features)
+    model.familiar_ = Familiar(
+        *(tensors[f"familiar_{name}"].reshape(s) for name, s in zip(Familiar._fields, shapes))
+    )
     model.totals_ = None
     if "class_sums" in tensors:
         model.totals_ = ClassTotals.from_state(tensors)
@@ -89,12 +68,7 @@ def unpack_fuzzy(facts: Facts, tensors: Tensors) -> FuzzyProjectionClassifier:
     return model
 
 
-def unpack_costs(facts: Facts, tensors: Tensors) -> Costs:
-    return Costs.from_arguments(**{name: fact for name, fact in facts.items() if name != "kind"})
-
-
 CODECS = {
-    "costs": Codec(Costs, lambda costs: (costs.arguments(), {}), unpack_costs),
     "fuzzy": Codec(FuzzyProjectionClassifier, pack_fuzzy, unpack_fuzzy),
     "fuzzy_module": Codec(FuzzyProjection, pack_projection, unpack_projection),
     "fuzzifier": Codec(Fuzzifier, pack_fuzzifier, unpack_fuzzifier),

@@ -1,0 +1,2 @@
+name: auto
+builtin: auto  # digits, as pixels or as outline strings to suit the model

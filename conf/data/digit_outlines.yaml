@@ -1,0 +1,2 @@
+name: digit_outlines
+builtin: digit_outlines

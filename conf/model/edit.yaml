@@ -1,0 +1,2 @@
+defaults: [edit_schema, _self_]
+name: edit

@@ -1,0 +1,2 @@
+defaults: [encoder_schema, _self_]
+name: encoder

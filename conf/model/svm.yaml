@@ -1,0 +1,2 @@
+defaults: [svm_schema, _self_]
+name: svm

@@ -1,0 +1,1 @@
+"""Matching groups, explaining models, comparing runs, and the reports that show them."""

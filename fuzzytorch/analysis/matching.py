@@ -1,0 +1,175 @@
+"""Matching classes across groups, such as emotions across cultures."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+from torch import Tensor
+
+from fuzzytorch.analysis import cosines
+from fuzzytorch.analysis.group_match import GroupMatch
+from fuzzytorch.analysis.resampling import Cells, Draw
+from fuzzytorch.analysis.vectors import Vectors, split_keys
+from fuzzytorch.backend.choice import Device
+from fuzzytorch.estimators import inputs
+from fuzzytorch.tables.names import listed
+
+MOST_CENTROIDS = 2000
+SPLITS = 50
+LEVEL = 0.95
+
+
+def _scores(cells: Cells, draw: Draw, rounds: int, pairs: Tensor) -> cosines.Scores:
+    parts = [
+        cosines.scores(cosines.centred_cosines(sums), pairs) for sums in cells.rounds(draw, rounds)
+    ]
+    return cosines.Scores(*map(torch.cat, zip(*parts)))
+
+
+def _p_value(resampled: Tensor, observed: Tensor) -> float:
+    return float((1 + (~(resampled < observed - 1e-6)).sum()) / (1 + len(resampled)))
+
+
+def _half_widths(
+    cells: Cells, rounds: int, pairs: Tensor, observed: Tensor
+) -> tuple[dict[str, float], np.ndarray]:
+    """Of the intervals for the overall scores, and for each (group, other group, class).
+
+    They are centred on the estimate: percentiles would sit too low, as each resample adds noise.
+    """
+    overall, moments = [], 0
+    for sums in cells.rounds(cells.bootstrap, rounds):
+        found = cosines.centred_cosines(sums)
+        overall.append(torch.stack(cosines.scores(found, pairs)[:3]))
+        shift = found.diagonal(0, 3, 4) - observed.diagonal(0, 3, 4)
+        moments = moments + torch.stack(
+            [(~shift.isnan()).sum(0), shift.nansum(0), shift.square().nansum(0)]
+        )  # type: ignore[assignment]
+    count, total, squares = moments  # type: ignore[misc]
+    errors = ((squares - total**2 / count).clamp(min=0) / (count - 1)).sqrt().cpu().numpy()
+    freedom = np.maximum(np.minimum.outer(cells.sizes, cells.sizes) - 1, 1)[..., None]
+    spreads = pd.DataFrame(
+        torch.cat(overall, 1).T.cpu().numpy(), columns=cosines.Scores._fields[:3]
+    ).std()
+    quantile = (1 + LEVEL) / 2
+    return (
+        spreads * stats.t.ppf(quantile, max(len(cells.homes) - len(cells.sizes), 1))
+    ).to_dict(), errors * stats.t.ppf(quantile, freedom)
+
+
+def _ceiling(cells: Cells, usable: Tensor) -> tuple[float, float]:
+    """How well half of a group matches its other half; the cosine by Spearman and Brown's correction."""
+    found, across = [], torch.tensor([[False, True], [True, False]], device=usable.device)
+    for sums in cells.rounds(cells.halves, SPLITS):
+        twins = sums[:, usable].unflatten(0, (-1, 2)).transpose(1, 2).flatten(0, 1)
+        found.append(torch.stack(cosines.scores(cosines.centred_cosines(twins), across)[:2]))
+    accuracy, same = torch.cat(found, 1).nanmean(1).tolist()
+    return accuracy, 2 * same / (1 + same) if same > 0 else same
+
+
+def _left_out_accuracy(
+    vectors: Vectors, sums: Tensor, groups: np.ndarray, classes: np.ndarray
+) -> np.ndarray:
+    """Of the closed form, on each group, from the other groups' rows."""
+    others = sums.double().sum(0) - sums.double()
+    directions, right = (
+        torch.nn.functional.normalize(others[..., :-1], dim=2).float(),
+        np.zeros(len(sums)),
+    )
+    for group, rows in pd.Series(groups).groupby(groups).indices.items():
+        for part, block in vectors.chunks(vectors.x[rows]):
+            right[group] += (
+                (block @ directions[group].T).argmax(1).cpu().numpy() == classes[rows[part]]
+            ).sum()
+    return right / np.bincount(groups)
+
+
+@torch.no_grad()
+def match_groups(
+    X: Any,
+    y: Any,
+    by: Any,
+    subjects: Any = None,
+    *,
+    sets: Any = "auto",
+    shape: Any = "triangle",
+    categorical: Any = None,
+    bootstrap: int = 1000,
+    permutations: int = 1000,
+    device: Device = "auto",
+    random_state: Any = 0,
+) -> GroupMatch:
+    """Compare each group's class centroids with every other group's, on the same fuzzy sets.
+
+    `y`, `by` and `subjects` have a value for each row, or name columns of X. With no `subjects`,
+    each row is one. `sets`, `shape` and `categorical` are as for `FuzzyProjectionClassifier`; by
+    default a column with a few values gets a set for each. 0 rounds leaves out the intervals or tests.
+    """
+    if not all(
+        isinstance(n, int | np.integer) and (n == 0 or n >= 10) for n in (bootstrap, permutations)
+    ):
+        raise ValueError("bootstrap and permutations must each be 0, or 10 or more")
+    table, (y, by, subjects) = split_keys(X, y=y, by=by, subjects=subjects)
+    labels, (groups, names) = (
+        inputs.encode_labels(inputs.check_targets(y, len(table))),
+        pd.factorize(by, sort=True),
+    )
+    if len(names) < 2:
+        raise ValueError(f"there is only one group, {listed(names)}; matching needs at least two")
+    if len(names) * len(labels.classes) > MOST_CENTROIDS:
+        raise ValueError(
+            f"{len(names):,} groups of {len(labels.classes):,} classes pass the limit of {MOST_CENTROIDS:,} centroids; match_individuals has none"
+        )
+    vectors, people = (
+        Vectors(table, sets, shape, categorical, device),
+        np.arange(len(table)) if subjects is None else pd.factorize(subjects)[0],
+    )
+    cells = Cells(vectors, groups, labels.codes, people, inputs.seed_from(random_state))
+    usable, sums = (
+        torch.from_numpy(cells.sizes > 1).to(vectors.device),
+        cells.totals(None, np.ones((1, len(cells.slots)))),
+    )
+    pairs = (
+        usable & usable[:, None] & ~torch.eye(len(names), dtype=torch.bool, device=usable.device)
+    )
+    known = (sums * usable[:, None, None]).double()
+    centred, raw = cosines.centred_cosines(known), cosines.raw_cosines(known)
+    observed = cosines.scores(centred, pairs)
+    if observed.accuracy.isnan().item():
+        raise ValueError(
+            "matching needs two groups, each with two or more subjects, that share two classes whose rows differ"
+        )
+    widths, each = (
+        _half_widths(cells, bootstrap, pairs, centred)
+        if bootstrap
+        else ({}, np.full(centred.shape[1:4], np.nan))
+    )
+    p_value = difference = None
+    if permutations:
+        p_value = _p_value(
+            _scores(cells, cells.shuffled_classes, permutations, pairs).same, observed.same
+        )
+        if cells.nested:
+            difference = _p_value(
+                -_scores(cells, cells.shuffled_groups(), permutations, pairs).same, -observed.same
+            )
+    means, present = cosines.centroids(known[0])
+    return GroupMatch(
+        np.asarray(names),
+        labels.classes,
+        cells.sizes,
+        *(found[0].transpose(1, 2).cpu().numpy() for found in (centred, raw)),  # type: ignore[arg-type]
+        *(float(score) for score in (*observed, *cosines.scores(raw, pairs)[:3])),  # type: ignore[arg-type]
+        *_ceiling(cells, usable),
+        widths=widths,
+        similarity_widths=each,
+        p_value=p_value,
+        difference_p_value=difference,
+        left_out_accuracy=pd.Series(
+            _left_out_accuracy(vectors, sums[0], groups, labels.codes), np.asarray(names)
+        ),
+        centroids=means.masked_fill(~present[..., None], torch.nan).cpu().numpy(),
+        set_names=vectors.names,
+    )

@@ -1,0 +1,155 @@
+"""Matplotlib figures. None touches pyplot's state; show one in a notebook, or call `savefig`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from fuzzytorch.fuzzy import Partition
+
+FOR, AGAINST, GREY = "#1f5fa8", "#c4551b", "#d5dae1"
+MOST_CELLS_NUMBERED = 16
+
+
+def plain(text: Any, most: int = 42) -> str:
+    """Short enough for an axis, and never read as mathematics."""
+    text = "".join(c if c.isprintable() else " " for c in str(text))
+    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def panels(count: int, across: int, width: float, height: float) -> tuple[Figure, list[Any]]:
+    across = min(across, count)
+    down = -(-count // across)
+    figure = Figure((width * across, height * down), layout="constrained")
+    return figure, [figure.add_subplot(down, across, i + 1) for i in range(count)]
+
+
+def bars(names: Sequence[Any], values: Any, measure: str) -> Figure:
+    figure, (axes,) = panels(1, 1, 7.5, 0.8 + 0.26 * len(names))
+    axes.barh(range(len(names)), values, color=np.where(np.asarray(values) < 0, AGAINST, FOR))
+    axes.set_yticks(range(len(names)), map(plain, names))
+    axes.set(xlabel=plain(measure, 80), ylim=(len(names) - 0.4, -0.6))
+    axes.axvline(0, color="black", linewidth=0.6)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    return figure
+
+
+def draw_grid(
+    axes: Any,
+    values: np.ndarray,
+    rows: Sequence[Any],
+    columns: Sequence[Any],
+    span: tuple[float, float],
+    digits: int = 2,
+) -> Any:
+    """Cells that are not available are grey."""
+    colours = colormaps["RdBu" if span[0] < 0 else "Blues"].with_extremes(bad="#bbbbbb")
+    image = axes.imshow(
+        values, colours, vmin=span[0], vmax=span[1], aspect="auto", interpolation="none"
+    )
+    size, upright = (
+        (9 if max(values.shape) <= 20 else 7),
+        max(len(str(name)) for name in columns) <= 2,
+    )
+    every = max(values.shape) // 50 + 1
+    axes.set_yticks(
+        range(0, len(rows), every), [plain(name, 20) for name in rows[::every]], size=size
+    )
+    axes.set_xticks(
+        range(0, len(columns), every), [plain(name, 20) for name in columns[::every]], size=size
+    )
+    if not upright:
+        for label in axes.get_xticklabels():
+            label.set(rotation=45, ha="right", rotation_mode="anchor")
+    for (i, j), value in np.ndenumerate(
+        values if max(values.shape) <= MOST_CELLS_NUMBERED else np.zeros((0, 0))
+    ):
+        text, dark = (
+            "n/a" if np.isnan(value) else f"{value:z.{digits}f}",
+            abs(value) > 0.6 * span[1],
+        )
+        axes.text(
+            j,
+            i,
+            text,
+            ha="center",
+            va="center",
+            size=8 if max(values.shape) <= 10 else 6.5,
+            color="white" if dark else "black",
+        )
+    return image
+
+
+def grid(
+    values: np.ndarray,
+    rows: Sequence[Any],
+    columns: Sequence[Any],
+    span: tuple[float, float],
+    titles: tuple[str, str, str],
+    digits: int = 2,
+) -> Figure:
+    """`titles` are those of the rows, the columns and the colours."""
+    figure, (axes,) = panels(
+        1, 1, min(3.5 + 0.38 * len(columns), 9.5), min(2 + 0.33 * len(rows), 8.5)
+    )
+    figure.colorbar(
+        draw_grid(axes, values, rows, columns, span, digits), label=titles[2], shrink=0.8
+    )
+    axes.set(ylabel=plain(titles[0]), xlabel=plain(titles[1]))
+    return figure
+
+
+def memberships(
+    names: Sequence[str],
+    before: Sequence[Partition],
+    after: Sequence[Partition],
+    values: Sequence[np.ndarray],
+) -> Figure:
+    """Each column's sets as they began (dashed) and as they are, over a histogram of its values."""
+    figure, all_axes = panels(len(names), 3, 3.3, 2.3)
+    for axes, name, start, end, data in zip(all_axes, names, before, after, values):
+        data, cores = (
+            data[np.isfinite(data)],
+            [edge for column in (start, end) for s in column.sets for edge in (s.left, s.right)],
+        )
+        seen = [*cores, *(np.quantile(data, [0.01, 0.99]) if len(data) else [])]
+        pad = 0.08 * (np.ptp(seen) or abs(seen[0]) or 1)
+        x = np.linspace(min(seen) - pad, max(seen) + pad, 200)
+        counts, edges = np.histogram(data, 30, (x[0], x[-1]))
+        axes.stairs(counts / max(counts.max(), 1), edges, fill=True, color=GREY)
+        colours = colormaps["viridis"](np.linspace(0, 0.85, len(end.sets)))
+        for column, style in (
+            (start, {"linestyle": "--", "linewidth": 0.8}),
+            (end, {"linewidth": 1.6}),
+        ):
+            for grades, colour in zip(column.grades(x), colours):
+                axes.plot(x, grades, color=colour, **style)
+        for i in sorted({0, len(end.sets) - 1}):
+            axes.text(
+                end.sets[i].centre,
+                1.04,
+                plain(end.names[i], 14),
+                ha="center",
+                size=8,
+                color=colours[i],
+            )
+        axes.set(title=plain(name, 30), ylim=(0, 1.17), yticks=[0, 0.5, 1])
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.locator_params("x", nbins=5)
+    return figure
+
+
+def margin_histogram(scores: np.ndarray, negative: Any, positive: Any) -> Figure:
+    figure, (axes,) = panels(1, 1, 7.5, 2.6)
+    low, high = np.quantile(scores, [0.005, 0.995])
+    axes.axvspan(-1, 1, color=GREY)
+    axes.hist(scores, 60, (min(low, -1.5), max(high, 1.5)), color=FOR)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set(
+        xlabel=f"score: {plain(negative, 24)} below 0, {plain(positive, 24)} above; the margin is grey",
+        ylabel="rows",
+    )
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure

@@ -1,0 +1,90 @@
+"""A file's rows as a fitted model takes them, with the types that it learned."""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from fuzzytorch.cli import options
+from fuzzytorch.tables import libsvm
+from fuzzytorch.tables.reader import Chunk, Table
+from fuzzytorch.tables.schema import Numbered, Schema
+from fuzzytorch.tables.strings import as_strings, holds_lines, string_column
+
+DENSE_CELLS = 1 << 22
+
+
+def _table_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chunk]:
+    if schema.named and table.named:
+        names = table.find(schema.names)
+    else:
+        width = len(schema.columns)
+        names = (
+            table.names if len(table.names) == width else [n for n in table.names if n not in keep]
+        )
+        if len(names) != width:
+            raise ValueError(
+                f"{table.path}: without names to match by, the model needs exactly {width} columns, not {len(names)}"
+            )
+    readings = {name: column.kind for name, column in zip(names, schema.columns)}
+    for frame, kept in table.chunks(readings, keep):
+        yield Chunk(frame.set_axis(schema.names, axis=1), kept)
+
+
+def _string_chunks(
+    schema: Schema, table: Table, keep: list[str], asked: str | None
+) -> Iterator[Chunk]:
+    learned = schema.names[0] if schema.named and len(table.names) > 1 else None
+    column = string_column(table, asked or learned, keep)
+    for frame, kept in table.chunks({column: "verbatim"}, keep, keep_blank=len(table.names) == 1):
+        yield Chunk(as_strings(frame[column]).to_frame(schema.names[0]), kept)
+
+
+def _libsvm_chunks(model: Any, table: Table, keep: list[str]) -> Iterator[Chunk]:
+    numbering, sparse = model.schema_.columns, model.__sklearn_tags__().input_tags.sparse
+    if not isinstance(numbering, Numbered):
+        raise ValueError(f"{table.path}: a LIBSVM file has no column names, which this model needs")
+    if keep not in ([], ["label"]):
+        raise ValueError(f"{table.path}: all that a LIBSVM file has to keep is 'label'")
+    for rows in libsvm.libsvm_chunks(table):
+        with table.naming_errors():
+            if (
+                getattr(model, "kernel", None) == "rbf"
+                and not numbering.spare
+                and rows.matrix[:, numbering.first_index + len(numbering) :].nnz
+            ):
+                raise ValueError(f"it has indices past the model's {len(numbering):,} features")
+            X, kept = (
+                libsvm.to_width(rows, numbering),
+                pa.table({"label": pa.array(rows.labels, pa.string())}).select(keep),
+            )
+        step = X.shape[0] if sparse else DENSE_CELLS // X.shape[1] + 1
+        for start in range(0, X.shape[0], step):
+            yield Chunk(
+                X if sparse else X[start : start + step].toarray(), kept[start : start + step]
+            )
+
+
+def open_for(
+    model: Any, arguments: argparse.Namespace, keep: list[str]
+) -> tuple[Table, Iterator[Chunk]]:
+    schema, path = model.schema_, arguments.data
+    if schema.columns[0].kind == "verbatim":
+        table = options.open_table(path, arguments, holds_lines(path))
+        return table, _string_chunks(
+            schema, table, options.columns_of(table, keep), arguments.column
+        )
+    if libsvm.is_libsvm(path, arguments.encoding):
+        table = options.open_table(path, arguments, lines=True)
+        return table, _libsvm_chunks(model, table, keep)
+    table = options.open_table(path, arguments)
+    return table, _table_chunks(schema, table, options.columns_of(table, keep))
+
+
+def load_estimator(path: Any, device: str) -> Any:
+    from fuzzytorch.persistence.files import load
+
+    if not hasattr(model := load(path, device), "predict"):
+        raise ValueError(f"{path}: it holds a {type(model).__name__}, not a fitted estimator")
+    return model

@@ -1,0 +1,61 @@
+"""Fuzzy and linear SVM models for other runtimes."""
+
+import io
+import json
+import warnings
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from fuzzytorch.svm import KernelSVM
+from fuzzytorch.tables.writer import atomically
+
+
+def export(model: Any, path: str | Path, dtype: torch.dtype = torch.float32) -> None:
+    """Write `model.module_`, or a bare module, as .onnx or as torch.export's .pt2.
+
+    It takes any number of `rows` of `dtype`, with categories as their codes, and gives `scores`.
+    An estimator's columns, categories and classes go with it, as JSON under the key "fuzzytorch".
+    """
+    module, suffix = getattr(model, "module_", model), Path(path).suffix.lower()
+    if suffix not in (".onnx", ".pt2"):
+        raise ValueError(f"{path}: the name must end in .onnx or .pt2")
+    if not isinstance(module, nn.Module) or any(
+        isinstance(part, KernelSVM) for part in module.modules()
+    ):
+        raise TypeError("only a fitted fuzzy or linear SVM model can be exported")
+    if hasattr(model, "schema_"):
+        width = model.n_features_in_
+        columns = [{"name": c.name, "categories": c.categories} for c in model.schema_.columns]
+        about = json.dumps(
+            {"columns": columns, "classes": getattr(model, "classes_", torch.empty(0)).tolist()},
+            default=str,
+        )
+    else:
+        width, about = (
+            next(part.in_features for part in module.modules() if hasattr(part, "in_features")),
+            "{}",
+        )
+    example, shapes = (torch.zeros(3, width, dtype=dtype),), ({0: torch.export.Dim("count")},)
+    program, content = (
+        torch.export.export(
+            deepcopy(module).cpu().eval().requires_grad_(False), example, dynamic_shapes=shapes
+        ),
+        io.BytesIO(),
+    )
+    if suffix == ".pt2":
+        torch.export.save(program, content, extra_files={"fuzzytorch": about})
+    else:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            converted: Any = torch.onnx.export(
+                program, input_names=["rows"], output_names=["scores"], verbose=False
+            )
+        converted.model.metadata_props["fuzzytorch"] = about
+        for node in converted.model.graph:  # these hold paths on the exporting machine
+            node.metadata_props.clear()
+        content.write(converted.model_proto.SerializeToString())
+    with atomically(path) as file:
+        file.write(content.getbuffer())

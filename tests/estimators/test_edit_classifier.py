@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+
+import fuzzytorch as ft
+from fuzzytorch import edit
+
+
+def noisy(count, seed):
+    """The class is the order of a few letters, among any number of x and y that mean nothing."""
+    random, labels = np.random.default_rng(seed), np.arange(count) % 3
+    return [
+        "".join(
+            c + "".join(random.choice(["x", "y"], random.integers(5)))
+            for c in ("abc", "bca", "cab")[k]
+        )
+        for k in labels
+    ], labels
+
+
+def test_neighbours_votes_and_ties():
+    model = ft.EditNeighborsClassifier(2, weights="uniform").fit(
+        ["cc", "ab", "ba"], ["c", "z", "a"]
+    )
+    assert [part.tolist() for part in model.kneighbors(["aa"])] == [[[1, 1]], [[1, 2]]]
+    assert model.predict(["aa", "new"]).tolist() == ["z", "c"]
+    assert model.predict_proba(["aa"])[0].argmax() == 2
+    weighted = ft.EditNeighborsClassifier(3).fit(["a", "aa", "aaaaa"], [0, 1, 1])
+    assert weighted.predict_proba(["", "a"])[:, 0].tolist() == pytest.approx([4 / 7, 1])
+
+
+def test_learned_costs_ignore_the_noise():
+    (strings, labels), test = noisy(60, 0), noisy(200, 1)
+    model = ft.EditNeighborsClassifier(learn_costs=True, random_state=0).fit(strings, labels)
+    assert (
+        model.score(*test)
+        > 0.95
+        > 0.9
+        > ft.EditNeighborsClassifier().fit(strings, labels).score(*test)
+    )
+    assert model.costs_.deletion("x") < model.costs_.deletion("a")
+    assert clone(model).fit(strings, labels).costs_ == model.costs_
+
+
+def test_costs_learned_from_pairs():
+    random = np.random.default_rng(0)
+    words = ["".join(random.choice(list("abco"), 4)) for _ in range(400)]
+    wrong = [word.replace("o", "0") for word in words]
+    costs = ft.learn_costs(wrong[:200], words[:200], words)
+    assert costs.substitution("0", "o") < costs.substitution("0", "a")
+    assert [words[i] for i in edit.topk(wrong[200:], words, costs=costs).indices[:, 0]] == words[
+        200:
+    ]
+
+
+@pytest.mark.parametrize("learn", [False, True])
+def test_pen_points_become_segments(learn):
+    random = np.random.default_rng(0)
+    shapes = np.array([[[0, 0], [1, 2], [2, 0]], [[0, 2], [1, 0], [2, 2]]])
+    strokes = [shapes[i % 2] * (i + 1) + random.normal(0, 0.1, (3, 2)) for i in range(8)]
+    model = ft.EditNeighborsClassifier(3, learn_costs=learn).fit(
+        [*strokes, np.ones((1, 2))], ["up", "down"] * 4 + ["dot"]
+    )
+    assert model.predict(["5 5;6 9;6 9;7 5", "0 0;4 -9;9 0", "3 3"]).tolist() == [
+        "up",
+        "down",
+        "dot",
+    ]
+    with pytest.raises(ValueError, match="row 7"):
+        model.predict(pd.Series(["1 1;2"], [7]))
+
+
+def test_tokens_and_scikit_learn_tools():
+    strings, labels = noisy(30, 0)
+    scores = cross_val_score(ft.EditNeighborsClassifier(1), strings, labels, cv=3)
+    assert_array_equal(
+        cross_val_score(
+            ft.EditNeighborsClassifier(1), [list(map(ord, s)) for s in strings], labels, cv=3
+        ),
+        scores,
+    )
+    assert_array_equal(
+        cross_val_score(
+            ft.EditNeighborsClassifier(1, read_as="words"),
+            pd.DataFrame({"s": map(" ".join, strings)}),
+            labels,
+            cv=3,
+        ),
+        scores,
+    )
+
+
+def test_too_many_neighbours():
+    with pytest.raises(ValueError, match="2 training rows, not 3"):
+        ft.EditNeighborsClassifier(3).fit(["a", "b"], [0, 1])
+
+
+def test_gestures_by_people_never_seen(real_data):
+    frame = pd.read_csv(real_data / "strings" / "unistroke_gestures.csv.gz")[::7]
+    known = frame["person"] > 3
+    model = ft.EditNeighborsClassifier().fit(frame["points"][known], frame["label"][known])
+    assert model.score(frame["points"][~known], frame["label"][~known]) > 0.98

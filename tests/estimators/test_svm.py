@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fuzzytorch as ft
+from fuzzytorch.estimators import columns
+from tests.svm.test_solver import problem
+
+TO_A_TOLERANCE = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "equal to the solver's tolerance"
+    for kind in ("dense", "sparse")
+}
+
+
+@parametrize_with_checks(
+    [
+        ft.SupportVectorClassifier(),
+        ft.SupportVectorClassifier(kernel="rbf", probability=True),
+        ft.SupportVectorClassifier(kernel="precomputed"),
+        ft.SupportVectorRegressor(),
+    ],
+    expected_failed_checks=lambda estimator: TO_A_TOLERANCE,
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"class_weight": "balanced"}, {"kernel": "rbf"}, {"preprocess": "standard"}]
+)
+def test_whole_weights_are_repeated_rows(options):
+    (x, y), counts = problem(classes=3), np.arange(150) % 4
+    weighted, repeated = (ft.SupportVectorClassifier(tol=1e-10, **options) for _ in range(2))
+    weighted.fit(x, y, counts)
+    assert_allclose(
+        weighted.decision_function(x),
+        repeated.fit(x.repeat(counts, 0), y.repeat(counts)).decision_function(x),
+        atol=1e-4,
+    )
+    assert counts[weighted.support_].all()
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_dense_sparse_and_scikit_learn_agree(kernel):
+    x, y = problem()
+    wide = sparse.csr_array(x)
+    wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+    peer = SVC(kernel=kernel, tol=1e-8).fit(x, y)
+    for data in (x, wide):
+        model = ft.SupportVectorClassifier(kernel=kernel, tol=1e-9).fit(data, y)
+        assert_array_equal(model.support_, np.sort(peer.support_))
+        assert_allclose(model.dual_coef_, peer.dual_coef_[:, peer.support_.argsort()], atol=1e-3)
+        for rows in (x, wide):
+            assert_allclose(model.decision_function(rows), peer.decision_function(x), atol=1e-3)
+
+
+def test_probabilities_are_calibrated_and_agree_with_predict():
+    x, y = problem(4000, classes=3)
+    model = ft.SupportVectorClassifier(probability=True, random_state=0).fit(x[:2000], y[:2000])
+    chances = model.predict_proba(x[2000:])
+    assert_array_equal(chances.argmax(1), model.predict(x[2000:]))
+    assert chances.max(1).mean() == pytest.approx(model.score(x[2000:], y[2000:]), abs=0.03)
+
+
+@pytest.mark.parametrize("most_dense", [0, 256])
+def test_tables_are_scaled_and_encoded(people, monkeypatch, most_dense):
+    monkeypatch.setattr(columns, "MOST_DENSE_CATEGORIES", most_dense)
+    X, y = people[["pulse", "steps", "place"]], people["label"]
+    numbers = X[["pulse", "steps"]]
+    by_hand = pd.concat(
+        [
+            ((numbers - numbers.mean()) / numbers.std(ddof=0)).fillna(0),
+            pd.get_dummies(X["place"], dtype=float),
+        ],
+        axis=1,
+    )
+    model = ft.SupportVectorClassifier(preprocess="standard", tol=1e-9).fit(X, y)
+    assert_allclose(
+        model.coef_, ft.SupportVectorClassifier(tol=1e-9).fit(by_hand, y).coef_, atol=1e-4
+    )
+    assert model.feature_names()[1:3] == ["steps", "place is café"]
+    with pytest.raises(ValueError, match=r"'steps' has NaN.*row 5"):
+        ft.SupportVectorClassifier().fit(X, y)
+
+
+def test_regression_far_from_the_origin():
+    x = problem()[0]
+    model = ft.SupportVectorRegressor(C=100, epsilon=0.01).fit(x + 1e6, 3 * x[:, 0] + 1e9)
+    assert_allclose(model.predict(x + 1e6) - 1e9, 3 * x[:, 0], atol=0.02)

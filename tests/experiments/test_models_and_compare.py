@@ -1,0 +1,58 @@
+import pandas as pd
+import pytest
+from sklearn.datasets import load_iris
+
+import fuzzytorch as ft
+from tests.estimators.test_edit_classifier import noisy
+
+QUIET = "evaluation.folds=2", "trainer.progress=false"
+
+
+def test_a_sweep_ends_in_a_verdict(command, tmp_path):
+    command("run", "-m", "model=svm,fuzzy_svm,encoder,logistic", "data=iris,wine", *QUIET)
+    X = load_iris(as_frame=True).data
+    saved = [ft.load(path) for path in tmp_path.glob("multirun/iris-*/model.safetensors")]
+    assert len(saved) == 3 and all(
+        model.predict(X[:1]) == "setosa" and model.predict_proba(X).shape == (150, 3)
+        for model in saved
+    )
+    said = command("compare", "multirun").out
+    assert "Friedman" in said and "is not significant" in said and "McNemar" in said
+    table = pd.read_csv("multirun/comparison.csv")
+    assert len(table) == 8 and table["accuracy"].min() > 0.85
+    assert (tmp_path / "multirun" / "comparison.html").read_text().count("<img") == 2
+
+
+def test_runs_on_other_folds_are_not_tested_against_each_other(command):
+    command(
+        "run",
+        "-m",
+        "model=closed_form",
+        "data=iris",
+        "model.sets=2,3",
+        "evaluation.seed=0,1",
+        *QUIET,
+    )
+    command("compare", "multirun")
+    table = pd.read_csv("multirun/comparison.csv")
+    assert table["data"].nunique() == 2 and set(table["model"]) == {
+        "closed_form sets=2",
+        "closed_form sets=3",
+    }
+    assert "no finished runs" in command("compare", "absent", status=1).err
+
+
+@pytest.mark.parametrize("own_file", [False, True])
+def test_the_edit_model(command, own_file):
+    pd.DataFrame(dict(zip(("string", "label"), noisy(60, 0)))).to_csv("own.csv", index=False)
+    said = command(
+        "run",
+        "model=edit",
+        *QUIET,
+        *(["data.path=own.csv"] if own_file else ["model.learn_costs=false"]),
+    ).out
+    assert (
+        ("own-edit" in said and "learned costs" in said)
+        if own_file
+        else "digit_outlines-edit: 1,797 rows" in said
+    )

@@ -1,0 +1,36 @@
+import pytest
+import torch
+from torch import nn
+
+from fuzzytorch import fuzzy, svm
+
+
+def test_losses_agree_with_torch():
+    scores, y = torch.randn(20, 3), torch.randint(3, (20,))
+    signs = nn.functional.one_hot(y) * 2 - 1
+    torch.testing.assert_close(
+        svm.hinge_loss(scores, y, squared=True), (1 - signs * scores).relu().square().sum(1).mean()
+    )
+    two = svm.hinge_loss(scores[:, :2], y % 2, multiclass="crammer_singer")
+    torch.testing.assert_close(two, 2 * nn.functional.multi_margin_loss(scores[:, :2], y % 2))
+    torch.testing.assert_close(svm.hinge_loss(scores[:, 1] - scores[:, 0], y % 2), two)
+    with pytest.raises(ValueError, match="-1 and 1, or 0 and 1, not 2"):
+        svm.hinge_loss(scores[:, 0], y)
+
+
+def test_the_module_has_the_solvers_objective():
+    x, y = torch.randn(50, 4, dtype=torch.float64), torch.arange(50) % 3
+    found = svm.solve(x, y, 2.0)
+    module = svm.LinearSVM.from_planes(found.weights, found.intercepts)
+    assert module.objective(x, y, 2.0).item() == pytest.approx(found.objective.sum())
+
+
+def test_it_trains_behind_a_fuzzifier():
+    x = torch.randn(300, 2)
+    y, model = x[:, 0].abs() < 0.7, nn.Sequential(fuzzy.Fuzzifier(2), svm.LinearSVM(10))
+    optimiser = torch.optim.Adam(model.parameters(), 0.1)
+    for _ in range(80):
+        optimiser.zero_grad()
+        svm.hinge_loss(model(x), y).backward()
+        optimiser.step()
+    assert ((model(x) > 0) == y).float().mean() > 0.95 and model[0].shifts.abs().max() > 0
