@@ -118,7 +118,10 @@ class Comparison:
             ranks, friedman, pairs = significance.over_data_sets(complete)
             notes = (
                 [
-                    f"Friedman's test: p = {friedman:.3g}, {'not ' * (friedman > significance.LEVEL)}significant."
+                    (
+                        f"Friedman's test: p = {friedman:.3g}, "
+                        f"{'not ' * (friedman > significance.LEVEL)}significant."
+                    )
                 ]
                 if friedman is not None
                 else []

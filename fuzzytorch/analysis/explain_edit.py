@@ -67,10 +67,9 @@ class EditExplanation:
             "any other deletion": costs.deletions[-1],
             "any other substitution": costs.other_substitutions,
         }
-        rows += [
-            *rest.items(),
-            *[("a transposition", costs.transpose)] * (costs.transpose is not None),
-        ]  # type: ignore[list-item]
+        rows += [*rest.items()] + (
+            [] if costs.transpose is None else [("a transposition", costs.transpose)]
+        )
         return pd.DataFrame(rows, columns=["edit", "cost"]).sort_values(
             "cost", kind="stable", ignore_index=True
         )

@@ -144,7 +144,7 @@ class FuzzyExplanation:
         )
         if not chosen:
             raise ValueError("only numeric columns that vary have membership curves")
-        parts = (
+        parts: tuple[Any, ...] = (
             self.model.schema_.names,
             self._fuzzifier.placed,
             self._fuzzifier.columns(),
@@ -178,7 +178,10 @@ class FuzzyExplanation:
                 self.row(position).add_to(page, self.rows[position])
             flagged = np.flatnonzero(self.unfamiliar())
             page.heading("Rows that resemble no class").text(
-                f"{len(flagged):,} of {len(self._x):,} rows are less like any class than 99% of the training rows were, or lie far outside their range."
+                (
+                    f"{len(flagged):,} of {len(self._x):,} rows are less like any class than 99% "
+                    "of the training rows were, or lie far outside their range."
+                )
                 + f" The first: {', '.join(str(self.rows[i]) for i in flagged[:30])}."
                 * bool(len(flagged))
             )

@@ -36,7 +36,8 @@ class SvmExplanation:
     def _name(self, feature: int) -> str:
         if self.model.kernel == "linear":
             return self._features[feature]
-        return f"likeness to training row {self.model.support_[feature] if self.model.kernel == 'rbf' and len(self.model.support_) else feature}"
+        kept = self.model.kernel == "rbf" and len(self.model.support_)
+        return f"likeness to training row {self.model.support_[feature] if kept else feature}"
 
     def weights(self, count: int | None = None) -> pd.DataFrame:
         """A column for each plane, and a row for each feature, or for the `count` that weigh most."""
@@ -144,7 +145,8 @@ class SvmExplanation:
                 folded=True,
             )
         page.heading("Support vectors").text(
-            "The training rows that hold the planes in place, counted from 0, with their signed multipliers; the largest first."
+            "The training rows that hold the planes in place, counted from 0, with their "
+            "signed multipliers; the largest first."
         )
         page.table(self.support().iloc[:MOST_LISTED, :30].reset_index(allow_duplicates=True))
         if len(scores):

@@ -75,7 +75,7 @@ class GroupMatch:
                 "low": np.maximum(same - width, -1),
                 "high": np.minimum(same + width, 1),
                 "raw": self.raw_similarity[g, c, h, c],
-                "nearest": np.where(np.isnan(rivals).all(1), None, nearest),  # type: ignore[call-overload]
+                "nearest": np.where(np.isnan(rivals).all(1), None, nearest),
             }
         )
 
@@ -194,11 +194,13 @@ class GroupMatch:
         ):
             notes += [] if p is None else [f"{yes if p <= 0.05 else no} (permutation p = {p:.3g})."]
         notes.append(
-            f"Classifying each group's rows from the other groups gets {self.left_out_accuracy.mean():.1%} right, on average."
+            "Classifying each group's rows from the other groups gets "
+            f"{self.left_out_accuracy.mean():.1%} right, on average."
         )
         if len(self.classes) == 2:
             notes.append(
-                "With two classes, centred centroids are exact opposites: both match or neither does, so read the cosine."
+                "With two classes, centred centroids are exact opposites: both match or "
+                "neither does, so read the cosine."
             )
         if lone.any():
             notes.append(f"Not available, with only one subject: {listed(self.groups[lone])}.")
@@ -218,8 +220,10 @@ class GroupMatch:
             self.table(),
         )
         page.text(
-            "Raw cosines of fuzzy vectors are always high, so matching uses centred ones: each centroid less its group's mean "
-            "centroid. The ceiling is how well a group matches itself; its accuracy rests on half as many subjects, so it can be passed."
+            "Raw cosines of fuzzy vectors are always high, so matching uses centred ones: "
+            "each centroid less its group's mean "
+            "centroid. The ceiling is how well a group matches itself; its accuracy rests on "
+            "half as many subjects, so it can be passed."
         ).table(self.scores())
         for note in self.notes():
             page.text(note)

@@ -73,7 +73,7 @@ def match_individuals(
     table, (people,) = split_keys(X, subjects=subjects)
     vectors = Vectors(table, sets, shape, categorical, device)
     owners, names = (None, np.arange(len(table))) if people is None else pd.factorize(people)
-    mean = sum(block.sum(0).double() for _, block in vectors.chunks()).float() / len(table) * centre  # type: ignore[union-attr]
+    mean = sum(block.sum(0).double() for _, block in vectors.chunks()).float() / len(table) * centre
     sums = None if owners is None else vectors.sums(owners, len(names))
 
     def blocks(x: Tensor | None = None) -> Iterable[tuple[int, Tensor]]:

@@ -39,15 +39,13 @@ def _half_widths(
 
     They are centred on the estimate: percentiles would sit too low, as each resample adds noise.
     """
-    overall, moments = [], 0
+    overall, moments = [], observed.new_zeros(3, *observed.shape[1:4])
     for sums in cells.rounds(cells.bootstrap, rounds):
         found = cosines.centred_cosines(sums)
         overall.append(torch.stack(cosines.scores(found, pairs)[:3]))
         shift = found.diagonal(0, 3, 4) - observed.diagonal(0, 3, 4)
-        moments = moments + torch.stack(
-            [(~shift.isnan()).sum(0), shift.nansum(0), shift.square().nansum(0)]
-        )  # type: ignore[assignment]
-    count, total, squares = moments  # type: ignore[misc]
+        moments += torch.stack([(~shift.isnan()).sum(0), shift.nansum(0), shift.square().nansum(0)])
+    count, total, squares = moments
     errors = ((squares - total**2 / count).clamp(min=0) / (count - 1)).sqrt().cpu().numpy()
     freedom = np.maximum(np.minimum.outer(cells.sizes, cells.sizes) - 1, 1)[..., None]
     spreads = pd.DataFrame(
@@ -120,7 +118,8 @@ def match_groups(
         raise ValueError(f"there is only one group, {listed(names)}; matching needs at least two")
     if len(names) * len(labels.classes) > MOST_CENTROIDS:
         raise ValueError(
-            f"{len(names):,} groups of {len(labels.classes):,} classes pass the limit of {MOST_CENTROIDS:,} centroids; match_individuals has none"
+            f"{len(names):,} groups of {len(labels.classes):,} classes pass the limit of "
+            f"{MOST_CENTROIDS:,} centroids; match_individuals has none"
         )
     vectors, people = (
         Vectors(table, sets, shape, categorical, device),
@@ -139,7 +138,8 @@ def match_groups(
     observed = cosines.scores(centred, pairs)
     if observed.accuracy.isnan().item():
         raise ValueError(
-            "matching needs two groups, each with two or more subjects, that share two classes whose rows differ"
+            "matching needs two groups, each with two or more subjects, that share two "
+            "classes whose rows differ"
         )
     widths, each = (
         _half_widths(cells, bootstrap, pairs, centred)
@@ -156,13 +156,18 @@ def match_groups(
                 -_scores(cells, cells.shuffled_groups(), permutations, pairs).same, -observed.same
             )
     means, present = cosines.centroids(known[0])
+    figures: dict[str, Any] = {name: float(score) for name, score in observed._asdict().items()}
+    figures |= zip(
+        ("raw_accuracy", "raw_same", "raw_different"), map(float, cosines.scores(raw, pairs))
+    )
+    figures |= zip(("ceiling_accuracy", "ceiling_same"), _ceiling(cells, usable))
     return GroupMatch(
         np.asarray(names),
         labels.classes,
         cells.sizes,
-        *(found[0].transpose(1, 2).cpu().numpy() for found in (centred, raw)),  # type: ignore[arg-type]
-        *(float(score) for score in (*observed, *cosines.scores(raw, pairs)[:3])),  # type: ignore[arg-type]
-        *_ceiling(cells, usable),
+        centred[0].transpose(1, 2).cpu().numpy(),
+        raw[0].transpose(1, 2).cpu().numpy(),
+        **figures,
         widths=widths,
         similarity_widths=each,
         p_value=p_value,

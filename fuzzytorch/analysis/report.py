@@ -16,7 +16,8 @@ MOST_ROWS_OPEN = 30
 NOT_AVAILABLE = "n/a"
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430 }
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h1, h2, h3, p { overflow-wrap: anywhere }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #d5dae1 }
 div, pre { overflow-x: auto }
@@ -33,7 +34,7 @@ def shown(value: Any) -> str:
     if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)):
         return NOT_AVAILABLE
     if isinstance(value, float | np.floating):
-        return f"{value:.3f}" if 0.001 <= abs(value) < 1000 or not value else f"{value:.4g}"
+        return f"{value:.3f}" if 0.001 <= abs(float(value)) < 1000 or not value else f"{value:.4g}"
     return str(value)
 
 
@@ -86,8 +87,9 @@ class Report:
         ):
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             figure.savefig(svg, format="svg", metadata={"Date": None})
+        encoded = base64.b64encode(svg.getvalue()).decode()
         self._parts.append(
-            f'<p><img alt="{escape(description)}" src="data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"></p>'
+            f'<p><img alt="{escape(description)}" src="data:image/svg+xml;base64,{encoded}"></p>'
         )
         return self
 
@@ -97,7 +99,8 @@ class Report:
     def html(self) -> str:
         head = (
             f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-            f'<meta name="viewport" content="width=device-width"><title>{escape(self.title)}</title><style>{_STYLE}</style>'
+            '<meta name="viewport" '
+            f'content="width=device-width"><title>{escape(self.title)}</title><style>{_STYLE}</style>'
         )
         return (
             f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n'

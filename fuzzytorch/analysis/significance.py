@@ -1,5 +1,6 @@
 """Tests of whether models differ, with p-values corrected for the number of pairs."""
 
+from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
@@ -35,7 +36,7 @@ def corrected_t(differences: np.ndarray) -> float:
     return float(2 * stats.t.sf(abs(differences.mean()) / error, folds - 1)) if error else 0.0
 
 
-def _pairs(means: pd.Series, **tests: object) -> pd.DataFrame:
+def _pairs(means: pd.Series, **tests: Callable[[str, str], float]) -> pd.DataFrame:
     """A difference counts as significant only if every test says so."""
     pairs = list(combinations(means.sort_values(ascending=False, kind="stable").index, 2))
     frame = pd.DataFrame(pairs, columns=["model", "against"]).assign(
@@ -43,7 +44,7 @@ def _pairs(means: pd.Series, **tests: object) -> pd.DataFrame:
     )
     p_values = {
         f"p, {name}": holm(np.array([test(a, b) for a, b in pairs])) for name, test in tests.items()
-    }  # type: ignore[operator]
+    }
     significant = np.max(list(p_values.values()), 0) <= LEVEL
     return frame.assign(**p_values, verdict=np.where(significant, "significant", "not significant"))
 

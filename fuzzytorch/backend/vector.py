@@ -185,7 +185,7 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
 
 def _approximation(function: Callable, degree: int, low: float, high: float) -> Sequence[float]:
     series = np.polynomial.Chebyshev.interpolate(function, degree, domain=[low, high])
-    return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return series.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
 
 
 def exp2(x: Vector) -> Vector:

@@ -93,7 +93,7 @@ def _held_out_report(
     right: list[np.ndarray] = []
     rows: list[np.ndarray] = []
     for train, test in held_out_folds(y, groups, 5, seed):
-        wanted = getattr(estimator, "n_neighbors", "auto")
+        wanted: Any = getattr(estimator, "n_neighbors", "auto")
         if sum(map(len, rows)) < ENOUGH_TEST_ROWS and (wanted == "auto" or wanted <= len(train)):
             model = fit_rows(clone(estimator), X, y, groups, train)
             right.append(model.predict(take_rows(X, test)) == y[test])

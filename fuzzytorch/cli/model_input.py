@@ -25,7 +25,8 @@ def _table_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chu
         )
         if len(names) != width:
             raise ValueError(
-                f"{table.path}: without names to match by, the model needs exactly {width} columns, not {len(names)}"
+                f"{table.path}: without names to match by, the model needs exactly {width} "
+                f"columns, not {len(names)}"
             )
     readings = {name: column.kind for name, column in zip(names, schema.columns)}
     for frame, kept in table.chunks(readings, keep):

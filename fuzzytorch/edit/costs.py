@@ -255,7 +255,10 @@ class Costs:
 
     def closed(self) -> "Costs":
         """These costs, with each edit lowered to the cheapest chain of edits that has its effect."""
-        return self.from_arguments(**(self.arguments() | close_triangles(self)))
+        return self.changed(**close_triangles(self))
+
+    def changed(self, **arguments: Any) -> "Costs":
+        return self.from_arguments(**(self.arguments() | arguments))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Costs) and self.arguments() == other.arguments()

@@ -133,7 +133,7 @@ def soft_paired(
         raise ValueError(
             f"an alphabet of {size - 1} symbols takes {size} costs on each axis: one more for all others"
         )
-    if not all(((t >= 0) & t.isfinite()).all() for t in costs[1:5] if t is not None):  # type: ignore[union-attr,operator]
+    if not all(((t >= 0) & t.isfinite()).all() for t in costs[1:5] if t is not None):
         raise ValueError("soft costs must be finite and not negative")
     if (backend := resolve_backend(backend, table.device)) == "torch":  # type: ignore[assignment]
         raise ValueError("edit distance runs on Numba on the CPU, or on Triton on CUDA")
@@ -145,7 +145,8 @@ def soft_paired(
         count and len(periods) != count
     ):
         raise ValueError(
-            f"the costs weigh {count} attributes with periods {periods}; the strings have {olds.periods} and {news.periods}"
+            f"the costs weigh {count} attributes with periods {periods}; the strings have "
+            f"{olds.periods} and {news.periods}"
         )
     x, y = (
         _attributes(a_attributes, a, olds, count, table),
@@ -155,7 +156,7 @@ def soft_paired(
         return table.sum().expand(0)
     if torch.is_grad_enabled() and any(
         t is not None and t.requires_grad for t in (*costs[1:5], x, y)
-    ):  # type: ignore[union-attr]
+    ):
         largest = 2 * VECTOR_BYTES * float((olds.lengths * news.lengths).max())
         require_memory(
             largest, "the gradient for sequences this long", "cut them into parts", table.device

@@ -38,7 +38,8 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
             which become 64 line segments. "auto" is points where they look so, and else symbols.
         closed: The points or chain codes are outlines that may start anywhere.
 
-    >>> model = EditNeighborsClassifier().fit(["uuhdd", "uhd", "dhu", "ddhuu"], ["hill", "hill", "valley", "valley"])
+    >>> strings, shapes = ["uuhdd", "uhd", "dhu", "ddhuu"], ["hill", "hill", "valley", "valley"]
+    >>> model = EditNeighborsClassifier().fit(strings, shapes)
     >>> model.predict(["uuuhd"]).tolist()
     ['hill']
     """

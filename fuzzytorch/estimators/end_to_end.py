@@ -113,12 +113,12 @@ class EndToEndClassifier(ScoringClassifier, TableEstimator):
             torch.ones(len(x), dtype=torch.float64, device=device),
         )
         with training_mode():
-            layer = preprocessor(self.preprocess, schema, rows.x, rows.weights)
+            layer: Any = preprocessor(self.preprocess, schema, rows.x, rows.weights)
             with torch.random.fork_rng([]):
                 torch.default_generator.manual_seed(seed)
                 model = build(
                     layer, [layer.out_features, *self.hidden], self.head, len(labels.classes)
-                ).to(device)  # type: ignore[list-item]
+                ).to(device)
             loop(_Loss(model, rows, self.C), schedule_for(4 * len(x), seed))
         self.module_, self.schema_, self.classes_ = model, schema, labels.classes
         return self

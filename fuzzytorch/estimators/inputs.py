@@ -63,7 +63,8 @@ def as_csr(X: Any) -> Tensor:
         )
     index = np.promote_types(X.indptr.dtype, X.indices.dtype)
     parts = X.indptr.astype(index, copy=False), X.indices.astype(index, copy=False), values
-    return csr(*(as_tensor(np.ascontiguousarray(part)) for part in parts), X.shape).to(device)
+    starts, columns, entries = (as_tensor(np.ascontiguousarray(part)) for part in parts)
+    return csr(starts, columns, entries, X.shape).to(device)
 
 
 def like_input(result: Tensor | np.ndarray, X: Any) -> Any:

@@ -121,7 +121,8 @@ class _SupportVectorMachine(TableEstimator):
 
     @property
     def intercept_(self) -> np.ndarray:
-        return getattr(self.module_[1], "head", self.module_[1]).bias.numpy(force=True)  # type: ignore[union-attr,operator]
+        head: Any = getattr(self.module_[1], "head", self.module_[1])
+        return head.bias.numpy(force=True)
 
     def feature_names(self) -> list[str]:
         self._require_fit()
@@ -142,7 +143,10 @@ class _SupportVectorMachine(TableEstimator):
         ]
 
     def summary(self) -> str:
-        return f"SVM: {self.kernel} kernel, C={self.C:g}, {len(self.support_):,} support vectors, relative duality gap {self.duality_gap_:.1e}."
+        return (
+            f"SVM: {self.kernel} kernel, C={self.C:g}, {len(self.support_):,} support vectors, "
+            f"relative duality gap {self.duality_gap_:.1e}."
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

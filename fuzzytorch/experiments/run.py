@@ -94,7 +94,8 @@ class Run:
         self._record("config.yaml", OmegaConf.to_yaml(OmegaConf.structured(self.experiment)))
         X, y, _ = self.rows
         self.say(
-            f"{self.title}: {len(y):,} rows, {X.shape[1]} columns, {len(set(y))} classes, {len(self.folds)} folds"
+            f"{self.title}: {len(y):,} rows, {X.shape[1]} columns, {len(set(y))} classes, "
+            f"{len(self.folds)} folds"
         )
         folds = [fold or self._test_fold(index) for index, fold in enumerate(kept)]
         own = self.contenders[-1]

@@ -43,7 +43,9 @@ class Geometry(NamedTuple):
 
 def set_table(geometry: Geometry, shifts: Tensor, stretches: Tensor) -> Tensor:
     """The (7, sets) table that kernels read: left, right, low, high, two rates and power."""
-    knots = torch.addcmul(geometry.knots, geometry.knot_steps, shifts).sort(stable=True).values
+    knots = torch.addcmul(geometry.knots, geometry.knot_steps, shifts)
+    # Stability only decides which of two equal knots gets a gradient, and ONNX lacks it.
+    knots = (knots.sort() if torch.compiler.is_exporting() else knots.sort(stable=True)).values
     points = torch.cat([geometry.constants, knots.flatten()]).gather(0, geometry.picks.flatten())
     edges, starts, ends = points.view(10, -1).split([4, 3, 3])
     sizes = geometry.sizes * stretches.clamp(-LOG_STRETCH_LIMIT, LOG_STRETCH_LIMIT).exp()

@@ -73,6 +73,7 @@ def _pack_svm(model: Any) -> tuple[Facts, Tensors]:
         if vectors.layout == torch.strided:
             tensors["vectors"] = vectors
         else:
+            vectors = vectors.to_sparse_csr()
             tensors |= {
                 "starts": vectors.crow_indices(),
                 "columns": vectors.col_indices(),

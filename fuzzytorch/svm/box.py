@@ -34,16 +34,18 @@ class Point(NamedTuple):
         return type(self)(*(pick(part, problems) for part in self))
 
     def put(self, problems: np.ndarray, part: Self) -> None:
+        lines = slice(None) if len(problems) == len(self.sigmas) else problems
         for whole, values in zip(self, part):
-            if len(problems) == len(whole):
-                whole[:] = values  # type: ignore[index]
-            else:
-                whole[problems] = values  # type: ignore[index]
+            whole[lines] = values  # type: ignore[index]
 
 
-def pick(values: Any, problems: np.ndarray) -> Any:
+def pick(values: Any, problems: Any) -> Any:
     """Those lines, which are in order; the very same array if that is all of them."""
-    return values if len(problems) == len(values) else values[problems]
+    return (
+        values
+        if not isinstance(problems, slice) and len(problems) == len(values)
+        else values[problems]
+    )
 
 
 def on_host(values: Tensor) -> np.ndarray:

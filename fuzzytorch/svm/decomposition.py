@@ -90,7 +90,7 @@ def solve_in_blocks(
         rounds += 1
         if not len(rows):
             continue
-        gram, own = Gram(kernel.among(rows)), alphas[:, rows]
+        gram, own = Gram(kernel.among(rows), final=True), alphas[:, rows]
         # The other rows' pull on the scores and on the intercept moves into the targets.
         ridge = box.ridge or 1 / (STIFFNESS * gram.mean_square)
         shift, own_scores = (

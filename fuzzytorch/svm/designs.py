@@ -26,6 +26,7 @@ class Design:
     features: int
     cells: int
     size: int  # in bytes
+    final = False
     centre: Tensor  # has been subtracted from each row
 
     def arrays(self) -> tuple[Any, Any]:
@@ -257,7 +258,9 @@ class Sparse(Design):
 class Gram(Design):
     """Only the inner products of the rows. A weight vector is kept as a coefficient for each row."""
 
-    def __init__(self, matrix: Tensor) -> None:
+    def __init__(self, matrix: Tensor, final: bool = False) -> None:
+        """If `final`, the multipliers themselves must serve as the weights in the end."""
+        self.final = final
         self.matrix, self.centre = matrix, matrix.new_zeros(len(matrix))
         self.rows = self.features = len(matrix)
         self.cells, self.size = matrix.numel(), 8 * matrix.numel()

@@ -19,6 +19,7 @@ from fuzzytorch.svm.newton import Goal
 from fuzzytorch.svm.solver import Proof, origin, relative_gaps, solve_box
 
 WHOLE_KERNEL_ROWS = {"cpu": 1000, "cuda": 4096}
+HARD_TOLERANCE = 1e-7  # a few more steps, for multipliers that can be checked by hand
 BATCH_BYTES = {"cpu": 32 << 20, "cuda": 1 << 30}
 
 
@@ -62,7 +63,8 @@ def _design(x: Tensor, kernel: str, centred: bool) -> Design:
         )
     if kernel != "linear" and len(x) > similarity.MOST_ROWS:
         raise ValueError(
-            f"a kernel takes up to {similarity.MOST_ROWS:,} rows, not {len(x):,}; use kernel='linear', or fewer rows"
+            f"a kernel takes up to {similarity.MOST_ROWS:,} rows, not {len(x):,}; use "
+            "kernel='linear', or fewer rows"
         )
     if kernel == "precomputed" and (len(x) != x.shape[1] or x.layout != torch.strided):
         raise ValueError(
@@ -153,11 +155,11 @@ class _Task:
             "use fewer rows or classes",
             like.device,
         )
-        self.kernel: similarity.Kernel | None = None
+        self.kernel: Any = None
         if kernel != "linear":
             self.kernel = (
                 similarity.RBF(design, gamma) if kernel == "rbf" else similarity.Precomputed(design)
-            )  # type: ignore[arg-type]
+            )
         self._gram: Gram | None = None
 
     def _box(self, lines: slice, C: float) -> Box:
@@ -191,7 +193,7 @@ class _Task:
                 "give a finite C",
                 device,
             )
-            self._gram = Gram(self.kernel.among(torch.arange(rows, device=device)))
+            self._gram = Gram(self.kernel.among(torch.arange(rows, device=device)), final=True)
         return self.design if self.kernel is None else self._gram
 
     def start(self) -> Point:
@@ -213,13 +215,13 @@ class _Task:
         for lines in (slice(start, start + step) for start in range(0, count, step)):
             task = (
                 self._box(lines, C),
-                Point(*(part[lines] for part in point)),
-                Goal(self.tol),
+                point.take(lines),
+                Goal(min(self.tol, HARD_TOLERANCE) if math.inf == C else self.tol),
                 self.limit,
-            )  # type: ignore[arg-type]
+            )
             found, taken = (
                 solve_in_blocks(self.kernel, *task) if space is None else solve_box(space, *task)
-            )  # type: ignore[arg-type]
+            )
             (proof.primal[lines], proof.dual[lines]), iterations = found, max(iterations, taken)
         gaps = relative_gaps(proof)
         if not gaps.max() <= self.tol:
@@ -227,7 +229,10 @@ class _Task:
                 "max_iter was reached" if iterations >= self.limit else "rounding allows no better"
             )
             warnings.warn(
-                f"the solver stopped at a relative duality gap of {gaps.max():.3g}, above tol={self.tol:g}: {reason}",
+                (
+                    f"the solver stopped at a relative duality gap of {gaps.max():.3g}, above "
+                    f"tol={self.tol:g}: {reason}"
+                ),
                 NotConvergedWarning,
                 4,
             )
@@ -240,7 +245,7 @@ class _Task:
                 space.products((w,), w)[0]
                 if space
                 else np.array([(self.kernel.times(line[None]) @ line).item() for line in w])
-            )  # type: ignore[union-attr]
+            )
             margins = 1 / np.sqrt(squares.clip(min=0))
         if self.kernel is not None:
             return Solution(None, intercepts, w.clone(), proof.primal, gaps, margins, iterations)

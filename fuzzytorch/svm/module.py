@@ -34,7 +34,8 @@ def hinge_loss(
     scores = scores[:, None] if scores.ndim == 1 else scores
     if scores.ndim != 2 or targets.shape != scores.shape[:1]:
         raise ValueError(
-            f"expected (rows,) or (rows, classes) scores and (rows,) targets, not {tuple(scores.shape)} and {tuple(targets.shape)}"
+            "expected (rows,) or (rows, classes) scores and (rows,) targets, not "
+            f"{tuple(scores.shape)} and {tuple(targets.shape)}"
         )
     classes = scores.shape[1]
     valid = (
@@ -44,7 +45,9 @@ def hinge_loss(
     )
     if not torch.compiler.is_compiling() and not valid.all():
         raise ValueError(
-            f"targets must be {'-1 and 1, or 0 and 1' if classes == 1 else f'from 0 to {classes - 1}'}, not {targets[~valid][0].item()}"
+            "targets must be "
+            f"{'-1 and 1, or 0 and 1' if classes == 1 else f'from 0 to {classes - 1}'}, not "
+            f"{targets[~valid][0].item()}"
         )
     right = (
         targets[:, None] > 0
@@ -137,13 +140,18 @@ class KernelSVM(nn.Module):
 
     def __init__(self, vectors: Tensor, alphas: Tensor, intercepts: Tensor, gamma: float) -> None:
         super().__init__()
-        self.register_buffer("vectors", vectors)
+        # torch cannot copy a module that holds a CSR tensor.
+        self.register_buffer(
+            "vectors", vectors if vectors.layout == torch.strided else vectors.to_sparse_coo()
+        )
         self.head, self.gamma = LinearSVM.from_planes(alphas, intercepts), gamma
 
     def likeness(self, x: Tensor) -> Iterator[Tensor]:
         """The kernel between rows and support vectors, some rows at a time."""
         vectors, rows = self.vectors, None if x.layout == torch.strided else design_of(x)
-        held = Dense(vectors, centred=True) if vectors.layout == torch.strided else Sparse(vectors)
+        held = (
+            Dense(vectors, centred=True) if vectors.layout == torch.strided else design_of(vectors)
+        )
         step = CHUNK_CELLS[x.device.type] // max(vectors.shape) + 16
         for start in range(0, max(len(x), 1), step):
             block = (

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fuzzytorch.svm.box import NO_LIMIT, Box, Point, column, on_host, pick
 from fuzzytorch.svm.designs import Design
@@ -18,7 +19,8 @@ GROWTH = 3.0  # sigma rises by this many times itself, or by less after a step t
 EASY_STEPS = 2
 SETTLED = 0.03  # a proximal step ends when a Newton step gains less than this share of its size
 FIRST_SIGMA = 100.0  # at most, over a row's squared length
-PATIENCE = 80  # steps without a better gap
+LARGEST_SIGMA = 1e30
+PATIENCE = 40  # steps without a better gap, or a larger sigma
 THINNEST_MARGIN = 1e-11  # beside the spread of the rows
 
 
@@ -48,6 +50,23 @@ def _first_sigmas(design: Design, box: Box) -> np.ndarray:
         np.minimum(np.nan_to_num(on_host(widths), nan=np.inf), FIRST_SIGMA / design.mean_square)
         + 1e-300
     )
+
+
+def _unsettled(
+    design: Design, box: Box, g: Tensor, g_b: np.ndarray, free: Tensor, totals: Totals
+) -> np.ndarray:
+    """A generous guess at what the gap owes to a proximal step that is not finished."""
+    apart = abs(design.products((g,), g)[0])
+    # The multipliers' own weights should agree with w more closely than the gap alone demands.
+    owed = 100 * apart + (
+        100 * g_b**2 / box.ridge
+        if box.ridge
+        else abs(g_b) * on_host(box.targets[:, :64].abs().amax(1))
+    )
+    if design.final:
+        prices = abs(totals.dual) if box.hard else on_host(((box.high - box.low) * free).sum(1))
+        owed += prices * np.sqrt(apart * design.mean_square)
+    return owed
 
 
 def newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> int:
@@ -86,17 +105,19 @@ def newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> 
             slack = loss - totals.earned
         pulled, last = pulled.add_(design.pull(alphas - last)), alphas
         g, g_b = w - pulled, box.ridge * b - totals.alphas
-        # The dual's weights should also agree with w more closely than the gap alone demands.
-        gap = abs(slack) + 100 * (
-            design.products((g,), g)[0]
-            + g_b**2 * (1 / box.ridge if box.ridge else design.mean_square)
+        gap = (
+            abs(slack) + _unsettled(design, box, g, g_b, free, totals)
+            if (abs(slack) <= allowed).any()
+            else abs(slack)
         )
-        waited, best = (
-            (waited + 1) * (gap >= best) * (slack <= allowed)
-            + (waited + 0.1) * (gap >= best) * (slack > allowed),
-            np.minimum(best, gap),
+        waited = (waited + np.where(abs(slack) <= allowed, 1, 0.1)) * (gap >= best)
+        best = np.where(advance, np.inf, np.minimum(best, gap))
+        done = (
+            (gap <= allowed)
+            | (waited > PATIENCE)
+            | (steps >= limit)
+            | (sigma * design.mean_square > LARGEST_SIGMA)
         )
-        done = (gap <= allowed) | (waited > PATIENCE) | (steps >= limit)
         if done.any():
             point.put(going[done], Point(w, b, alphas, sigma).take(np.flatnonzero(done)))
             if done.all():

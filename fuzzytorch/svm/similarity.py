@@ -1,6 +1,7 @@
 """Kernel matrices: the RBF kernel, and rows of a training matrix made as they are needed."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ def rbf_from(products: Tensor, left_squares: Tensor, right_squares: Tensor, gamm
 
 
 class Precomputed:
-    def __init__(self, matrix: Dense) -> None:
+    def __init__(self, matrix: Any) -> None:
         self.matrix, self.rows = matrix, matrix.rows
 
     def among(self, rows: Tensor) -> Tensor:

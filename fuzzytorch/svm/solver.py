@@ -67,6 +67,8 @@ def prove(design: Design, box: Box, point: Point) -> Proof:
     w, b, alphas, _ = point
     if not box.ridge:
         balance(box, alphas)
+    if design.final:
+        w[:] = alphas
     pulled = design.pull(alphas)
     squares = (design.products((v,), v)[0] for v in (w, pulled))
     proof, totals = bounds(box, design.scores(w).add_(column(b, w)), alphas, b, *squares)
@@ -75,6 +77,19 @@ def prove(design: Design, box: Box, point: Point) -> Proof:
         w *= column(stretch, w)
         b *= stretch
     return proof
+
+
+def _nudged(design: Design, box: Box, point: Point, proof: Proof, goal: Goal) -> Proof:
+    """Where C is huge, rounding alone leaves rows too far inside the margin; a longer w clears them."""
+    short = ~(proof.primal - proof.dual <= goal.allowed(proof.primal))
+    if box.hard or design.final or not short.any():
+        return proof
+    stretch = 1 + goal.relative / 8
+    longer = point._replace(weights=point.weights * stretch, intercepts=point.intercepts * stretch)
+    primal = prove(design, box, longer).primal
+    better = np.flatnonzero(short & (primal < proof.primal))
+    point.put(better, longer.take(better))
+    return Proof(np.where(short, np.minimum(primal, proof.primal), proof.primal), proof.dual)
 
 
 def _newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> int:
@@ -123,7 +138,9 @@ def solve_box(
         if not proved:
             point.put(pending, own)
             break
-        proof.primal[pending], proof.dual[pending] = prove(design, part, own)
+        proof.primal[pending], proof.dual[pending] = _nudged(
+            design, part, own, prove(design, part, own), goal
+        )
         point.put(pending, own)
         pending = np.flatnonzero(~(proof.primal - proof.dual <= goal.allowed(proof.primal)))
         if not len(pending) or iterations >= limit:

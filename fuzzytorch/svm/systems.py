@@ -61,6 +61,8 @@ def _solve(matrices: Tensor, right: Tensor) -> Tensor:
 class ByFeatures:
     """Cholesky on the Hessian, which is kept up to date with the rows that join and leave J."""
 
+    products: Tensor
+
     def __init__(self, design: Design) -> None:
         self.design, self.side, self.held = design, design.features + 1, torch.empty(0)
         self.by_kernel = (
@@ -102,12 +104,12 @@ class ByFeatures:
         self._track(free)
         added, right = np.empty((2, len(g), self.side))  # both sides are divided by sigma
         added[:, :-1], added[:, -1], right[:, :-1], right[:, -1] = 1, ridge, on_host(g), g_b
-        added, right = (
+        diagonal, sides = (
             torch.from_numpy(part / sigma[:, None]).to(g.device) for part in (added, -right)
         )
         hessian = self.products[..., : self.side].clone()
-        hessian.diagonal(0, 1, 2).clamp_(min=0).add_(added)
-        move = _solve(hessian, right[..., None])[..., 0]
+        hessian.diagonal(0, 1, 2).clamp_(min=0).add_(diagonal)
+        move = _solve(hessian, sides[..., None])[..., 0]
         return move[:, :-1], on_host(move)[:, -1]
 
 

@@ -17,7 +17,8 @@ _BLANK_GROUPING = "[ '\u00a0\u202f\u2019]"
 
 def _number_pattern(decimal: str) -> str:
     point, group = re.escape(decimal), "," if decimal == "." else r"\."
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:(?:{group}|{_BLANK_GROUPING})\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
+    lakhs = rf"[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:(?:{group}|{_BLANK_GROUPING})\d{{3}})+|{lakhs}"
     return rf"^[-+\x{{2212}}]?(?:(?:(?:{whole})(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
 
 

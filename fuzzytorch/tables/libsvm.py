@@ -59,7 +59,8 @@ def _parse(lines: pd.Series) -> SparseRows:
     valid = as_numpy(pc.match_substring_regex(tokens, f"^{_ENTRY}$"))
     if not valid.all():
         raise ValueError(
-            f"row {rows[line[valid.argmin()]]} has {tokens[valid.argmin()].as_py()[:40]!r} where index:value is expected"
+            f"row {rows[line[valid.argmin()]]} has {tokens[valid.argmin()].as_py()[:40]!r} "
+            "where index:value is expected"
         )
     halves = pc.split_pattern(tokens, ":")
     columns, values = (
@@ -68,7 +69,8 @@ def _parse(lines: pd.Series) -> SparseRows:
     )
     if (bad := (columns > HIGHEST_INDEX) | ~np.isfinite(values)).any():
         raise ValueError(
-            f"row {rows[line[bad.argmax()]]} has {tokens[bad.argmax()].as_py()!r}; values must be finite, and the limit on indices is {HIGHEST_INDEX:,}"
+            f"row {rows[line[bad.argmax()]]} has {tokens[bad.argmax()].as_py()!r}; values must "
+            f"be finite, and the limit on indices is {HIGHEST_INDEX:,}"
         )
     matrix = sparse.csr_array(
         (values, (line.astype(np.int32), columns.astype(np.int32))),
@@ -76,7 +78,9 @@ def _parse(lines: pd.Series) -> SparseRows:
     )
     if matrix.nnz < len(values):
         raise ValueError(
-            f"row {rows[(np.diff(matrix.indptr) < np.bincount(line, minlength=len(rows))).argmax()]} has an index twice"
+            "row "
+            f"{rows[(np.diff(matrix.indptr) < np.bincount(line, minlength=len(rows))).argmax()]} "
+            "has an index twice"
         )
     return SparseRows(matrix, pd.Series(as_numpy(firsts), rows, object).where(labelled))
 

@@ -47,7 +47,7 @@ class CostObjective(Objective):
         super().__init__()
         self.queries, self.choices, self.symmetric = queries, choices, symmetric
         self.transpose, self.normalize = start.transpose, normalize
-        plain = edit.Costs.from_arguments(**(start.arguments() | {"transpose": None}))
+        plain = start.changed(transpose=None)
         periods = queries.periods or choices.periods
         self.soft = edit.SoftEditDistance(
             plain, alphabet=alphabet, periods=periods, context=True

@@ -14,9 +14,13 @@ WARM_UP_STEPS = 10
 @contextmanager
 def training_mode() -> Iterator[None]:
     """Gradients on and autocast off, whatever the caller has set."""
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-        with torch.autocast("cuda", enabled=False):
-            yield
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+    ):
+        yield
 
 
 class Objective(nn.Module):

@@ -234,7 +234,8 @@ SCRIPT = """
 import sys, pandas as pd
 from rapidfuzz import process, distance
 a, b = (pd.read_csv(path, keep_default_na=False)["name"] for path in sys.argv[1:3])
-found, scores = process.Matcher(b.tolist(), scorer=distance.Levenshtein.distance).topk(a.tolist(), k=1, workers=-1)[:2]
+top = process.Matcher(b.tolist(), scorer=distance.Levenshtein.distance).topk(a.tolist(), workers=-1)
+found, scores = top.indices, top.scores
 pd.DataFrame({"query": a, "choice": b.to_numpy()[found[:, 0]], "distance": scores[:, 0]}).to_csv(sys.argv[3])
 """
 TOP_FIVE = """
@@ -243,7 +244,10 @@ known = edit_speed.words()
 a, b = ([random.choice(known) + random.choice(known)[:2] for _ in range(n)] for n in (100_000, 1_000_000))
 print(harness.timed(lambda: edit_speed.edit.topk(a, b, 5))[1], harness.peak_memory())
 """
-FIRST_CALL = "import harness; from fuzzytorch import edit; print(harness.timed(lambda: edit.cdist(list('abcde'), list('abcde')))[1])"
+FIRST_CALL = (
+    "import harness; from fuzzytorch import edit; print(harness.timed(lambda: "
+    "edit.cdist(list('abcde'), list('abcde')))[1])"
+)
 
 
 def command_and_memory(device):
@@ -262,7 +266,8 @@ def command_and_memory(device):
             )
         cold, warm = (seconds(in_new_process(FIRST_CALL, NUMBA_CACHE_DIR=folder)) for _ in range(2))
     print(
-        f"\n- Top 5 of 100,000 in 1,000,000 words: the process peaks at {in_new_process(TOP_FIVE) / 1e6:.0f} MB (target 1,000)"
+        "\n- Top 5 of 100,000 in 1,000,000 words: the process peaks at "
+        f"{in_new_process(TOP_FIVE) / 1e6:.0f} MB (target 1,000)"
     )
     print(f"- First call: {cold} compiling, {warm} from the disk cache")
 

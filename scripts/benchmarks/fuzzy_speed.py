@@ -198,5 +198,6 @@ def memory_and_start(device):
     )
 
 
+SECTIONS = inference, training_step, other_shapes, estimator, memory_and_start
 if __name__ == "__main__":
-    main(__doc__, inference, training_step, other_shapes, estimator, memory_and_start)
+    main(__doc__, *SECTIONS)

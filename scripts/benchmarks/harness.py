@@ -68,6 +68,18 @@ def race(work, ours, peers, target=1.0, cells=None, tolerance=0.0):
     )
 
 
+def markdown(frame, style):
+    print("| " + " | ".join(frame.columns) + " |\n" + "|---" * frame.shape[1] + "|")
+    for row in frame.itertuples(index=False):
+        print(
+            "| "
+            + " | ".join(
+                f"{cell:{style}}" if isinstance(cell, float) else str(cell) for cell in row
+            )
+            + " |"
+        )
+
+
 def command_time(*arguments):
     """The best time of a whole Python process."""
     command = [sys.executable, *map(str, arguments)]

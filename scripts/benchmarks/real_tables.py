@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer
 
 DATA = Path(os.environ.get("FUZZYTORCH_DATA", Path(__file__).parents[3] / "shared" / "data"))
-GROUP_COLUMNS = ("speaker", "person")
+GROUP_COLUMNS = ("speaker", "person", "clip")
 ALL_FOLDS_BELOW = 2500
 
 
@@ -23,7 +23,7 @@ def table_paths():
 
 def read(path):
     """Features, labels and groups (or None) of one table."""
-    X = pd.read_csv(path).drop(columns="country", errors="ignore")
+    X = pd.read_csv(path).drop(columns=["country", "culture"], errors="ignore")
     y = X.pop("label").to_numpy()
     groups = next((X.pop(name).to_numpy() for name in GROUP_COLUMNS if name in X), None)
     text = X.select_dtypes(exclude="number").columns

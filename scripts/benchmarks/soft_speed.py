@@ -74,9 +74,11 @@ def attributed(device):
             )
         }
         segments = edit.encode([edit.Attributed("-" * length, v, (None, 360)) for v in values])
+        lengths = edit.encode([edit.Attributed(s, v[:, :1]) for s, v in zip(symbols, values)])
         marked = edit.encode([edit.Attributed(s, v, (None, 360)) for s, v in zip(symbols, values)])
         for name, strings, costs in [
             ("segments", segments, edit.segment_costs()),
+            ("symbols and a length", lengths, table),
             ("symbols, length and angle", marked, table),
         ]:
             ours = best_time(lambda: edit.cdist(strings, strings, costs=costs, device=device))

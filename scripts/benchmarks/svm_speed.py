@@ -6,6 +6,7 @@ counts as taking that limit, so a ratio marked > is a lower bound.
 
 import multiprocessing
 import warnings
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ import fuzzytorch as ft
 
 CS = (0.01, 1, 100)
 TOLERANCES = (3, 1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4, 1e-5, 1e-6)
-PATIENCE = 30  # times our own time
+PATIENCE = 100  # times our own time
 
 
 def standardised(path):
@@ -104,7 +105,7 @@ def peer_time(make, X, y, C, goal, limit):
         process.join()
 
 
-def compare(name, X, y, device, peers, longest=20):
+def compare(name, X, y, device, peers, longest=15):
     cells, ratios, slower = [], [], []
     for C in CS:
         model = ft.SupportVectorClassifier(C, penalize_intercept=True, device=device)
@@ -128,11 +129,12 @@ def table(problems, device, peers, target):
         + "--:|" * 6
     )
     ratios, slower = (
-        sum(part, [])
+        list(chain(*part))
         for part in zip(*(compare(name, *make(), device, peers) for name, make in problems.items()))
     )
     print(
-        f"\nGeometric mean: over {geometric_mean(ratios):.1f}x (target {target}x). Slower where the peer needs over 50 ms: {', '.join(slower) or 'nowhere'}."
+        f"\nGeometric mean: over {geometric_mean(ratios):.1f}x (target {target}x). Slower "
+        f"where the peer needs over 50 ms: {', '.join(slower) or 'nowhere'}."
     )
 
 
@@ -239,7 +241,8 @@ def prediction_and_memory(device):
     ]:
         extra = in_new_process(MEMORY.format(size=size, dtype=dtype))
         print(
-            f"- A fit on ({size.replace('_', ',')}) {dtype} takes {extra:.2f}x the input on top of it (target 1.5x)"
+            f"- A fit on ({size.replace('_', ',')}) {dtype} takes {extra:.2f}x the input on "
+            "top of it (target 1.5x)"
         )
 
 

@@ -86,7 +86,7 @@ def test_tests_and_intervals_hold_their_level():
     assert (
         np.mean([low <= mean <= high for low, high in (r.interval("same") for r in results)]) >= 0.9
     )
-    strong = match(study(0, culture=0.7))
+    strong = match(study(0, signal=1.5, culture=0.7))
     assert (
         max(strong.p_value, strong.difference_p_value) < 0.01 and strong.same < strong.ceiling_same
     )

@@ -75,7 +75,8 @@ def test_bad_libsvm_lines(command, tmp_path, line, message):
 def test_a_real_libsvm_file_reads_as_in_scikit_learn(command, real_data):
     path = real_data / "libsvm" / "heart_scale"
     command("fit", path, "--model", "svm", "--out", "m.safetensors")
-    expected = ft.SupportVectorClassifier().fit(*load_svmlight_file(path))
+    X, y = load_svmlight_file(path)
+    expected = ft.SupportVectorClassifier().fit(X, np.where(y > 0, "+1", "-1"))
     np.testing.assert_allclose(ft.load("m.safetensors").coef_, expected.coef_, atol=0.01)
 
 

@@ -37,8 +37,8 @@ def test_learned_costs_ignore_the_noise():
     model = ft.EditNeighborsClassifier(learn_costs=True, random_state=0).fit(strings, labels)
     assert (
         model.score(*test)
-        > 0.95
-        > 0.9
+        > 0.99
+        > 0.96
         > ft.EditNeighborsClassifier().fit(strings, labels).score(*test)
     )
     assert model.costs_.deletion("x") < model.costs_.deletion("a")

@@ -16,6 +16,9 @@ TO_A_TOLERANCE = {
 }
 
 
+WRONG_WIDTH = {"check_estimators_nan_inf": "its rows are also too short, which is reported first"}
+
+
 @parametrize_with_checks(
     [
         ft.SupportVectorClassifier(),
@@ -23,7 +26,9 @@ TO_A_TOLERANCE = {
         ft.SupportVectorClassifier(kernel="precomputed"),
         ft.SupportVectorRegressor(),
     ],
-    expected_failed_checks=lambda estimator: TO_A_TOLERANCE,
+    expected_failed_checks=lambda model: (
+        TO_A_TOLERANCE | (WRONG_WIDTH if model.kernel == "precomputed" else {})
+    ),
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -1,6 +1,7 @@
 """Launching the Numba kernels for all pairs, the nearest ones, and those within a limit."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ class _Sweeper:
         queries, choices, self.stop = self.queries, self.choices, stop_flag()
         cells, pairs = len(queries.ids) * len(choices.ids), len(queries) * len(choices)
         self.segments: Iterable[scorers.Segment]
+        self.dtype: np.dtype
         if problem.unit:
             self.segments, self.dtype = scorers.bit_segments(queries, choices), np.dtype(np.int32)
             self.batch, self.seconds, least = (
@@ -72,7 +74,7 @@ class _Sweeper:
         self,
         segment: scorers.Segment,
         rows: np.ndarray,
-        launch: Callable[[Callable[[tuple], int], int], None],
+        launch: Callable[[Callable[[tuple], int], int], Any],
         tile: int = 0,
     ) -> None:
         """`launch(call, part)` gives `call` the goal for one piece of the work."""
@@ -97,9 +99,7 @@ class _Sweeper:
                     )
                     blocks = *sorted_choices, segment.starts, part, self.parts
                     launch(
-                        lambda goal: sweep.sweep(
-                            *own, queries, blocks, goal, self.rule, buffers, self.stop
-                        ),
+                        partial(sweep.sweep, *own, queries, blocks, self.rule, buffers, self.stop),
                         part,
                     )
 
@@ -144,7 +144,7 @@ def nearest(problem: Problem, k: int) -> tuple[np.ndarray, np.ndarray]:
         sweeper.run(
             segment,
             problem.a.by_length,
-            lambda call, part: call((sweep.NEAREST, no_matrix, values[part], indices[part], k)),  # type: ignore[arg-type,return-value]
+            lambda call, part: call((sweep.NEAREST, no_matrix, values[part], indices[part], k)),
         )
     by_query = [
         np.concatenate(heaps.reshape(sweeper.parts, -1, k), 1) for heaps in (indices, values)

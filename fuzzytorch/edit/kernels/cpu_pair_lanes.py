@@ -103,6 +103,6 @@ def soft_gradients(tariff: Tariff, arriving: np.ndarray) -> Tariff:
         return found[2:4]
 
     table, periods = (
-        sum(parts).astype(blocks.dtype) for parts in zip(*blocks.run(work, 1.5e-9, True))
+        np.sum(parts, 0).astype(blocks.dtype) for parts in zip(*blocks.run(work, 1.5e-9, True))
     )
     return Tariff(a, b, table.reshape(-1, *tariff.table.shape).sum(0), periods, None)

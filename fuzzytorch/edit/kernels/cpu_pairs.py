@@ -42,7 +42,7 @@ def distances(problem: Problem, every_pair: bool = False) -> torch.Tensor:
     ):
         return torch.from_numpy(cpu_pair_lanes.distances(tariff, soft=False))
     counts = (len(a), len(b)) if every_pair else (0, 1)
-    out = np.empty(len(a) * counts[1], np.int32 if problem.unit else problem.working)
+    out: np.ndarray = np.empty(len(a) * counts[1], np.int32 if problem.unit else problem.working)
     same, prices = b.number(a.alphabet), None if problem.unit else problem.prices
     enough = math.inf if problem.normalisation else problem.limit / (problem.unit or 1) + 1
 

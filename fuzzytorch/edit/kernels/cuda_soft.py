@@ -188,6 +188,7 @@ def run(tariff: Tariff, arriving: Tensor | None) -> tuple[Tensor, Tariff]:
     with on_device_of(out):
         soft_kernel[(programs,)](
             *(_addressable(x) if isinstance(x, Tensor) else x for x in arguments),
-            ATTRIBUTES=count, ONLY_DIFFERENT=bool(tariff.only_different), BACKWARD=backward, LANES=LANES, num_warps=1,
+            ATTRIBUTES=count, ONLY_DIFFERENT=bool(tariff.only_different), BACKWARD=backward,
+            LANES=LANES, num_warps=1,
         )  # fmt: skip
     return out, Tariff(d_a, d_b, d_table.sum(0), tuple(d_periods.sum(0)), None)

@@ -1,6 +1,8 @@
 """Preparing a collection of choices for the lane kernels."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,10 +84,12 @@ def _masks(choices: Encoded) -> Iterator[tuple[np.ndarray, tuple, bool]]:
 def bit_segments(queries: Encoded, choices: Encoded) -> Iterator[Segment]:
     text = choices.number(queries.alphabet).take(queries.ids), queries.offsets
     state = 2 * VECTOR_BYTES * (choices.longest // bit_lanes.LONG_WORD + 1)
+
+    def scorers(masks: tuple) -> tuple[Any, None]:
+        return (text, masks, scratch("bits", state, BYTE)), None
+
     for starts, masks, whole in _masks(choices):
-        yield Segment(
-            starts, lambda masks=masks: ((text, masks, scratch("bits", state, BYTE)), None), whole
-        )  # type: ignore[misc]
+        yield Segment(starts, partial(scorers, masks), whole)
 
 
 def table_segment(prices: Prices, choices: Encoded, in_savings: bool) -> Segment:
@@ -94,9 +98,7 @@ def table_segment(prices: Prices, choices: Encoded, in_savings: bool) -> Segment
     lanes, lengths = BLOCK_BYTES // cells.itemsize, sorted_choices(choices)[2]
     # A block ends early where lengths double, so that one long choice does not slow a whole block.
     tiers = np.searchsorted(lengths, [0, *(64 << np.arange(20))]).tolist() + [len(lengths)]  # noqa: RUF005
-    starts = np.concatenate(
-        [*(np.arange(a, b, lanes) for a, b in zip(tiers, tiers[1:])), tiers[-1:]]
-    )
+    starts = np.concatenate([*(np.arange(a, b, lanes) for a, b in pairwise(tiers)), tiers[-1:]])
     size, symbols = (choices.longest + 1) * lanes, len(prices.same)
     rows = min(symbols, PROFILE_BYTES // BLOCK_BYTES) + STRIP + 1
 

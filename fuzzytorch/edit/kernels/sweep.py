@@ -112,7 +112,7 @@ def _outwards(step: int, centre: int, count: int) -> int:
 
 @kernel
 def sweep(
-    bits: Any, table: Any, queries: Any, blocks: Any, goal: Any, rule: Any, buffers: Any, stop: Any
+    bits: Any, table: Any, queries: Any, blocks: Any, rule: Any, buffers: Any, stop: Any, goal: Any
 ) -> int:
     """One of the scorers `bits` and `table` is None. Returns the number of pairs within the limit.
 

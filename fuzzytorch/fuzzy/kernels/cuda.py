@@ -60,7 +60,8 @@ def _read_units(
 @triton.jit(do_not_specialize=["rows", "columns", "sets", "count", "outputs"])
 def forward_kernel(
     x: Value, frame: Value, table: Value, column_of: Value, order: Value, weight: Value, out: Value,
-    rows: Value, row_stride: Value, column_stride: Value, columns: Value, sets: Value, count: Value, outputs: Value,
+    rows: Value, row_stride: Value, column_stride: Value, columns: Value, sets: Value,
+    count: Value, outputs: Value,
     GRADE: tl.constexpr, FLANKED: tl.constexpr, PROJECT: tl.constexpr, ADD: tl.constexpr,
     PRECISION: tl.constexpr, ROWS: tl.constexpr, SETS: tl.constexpr, OUTPUTS: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -101,7 +102,8 @@ def forward_kernel(
 def backward_kernel(
     x: Value, frame: Value, table: Value, column_of: Value, order: Value, weight: Value, d_out: Value,
     d_x: Value, partial: Value,
-    rows: Value, row_stride: Value, column_stride: Value, columns: Value, sets: Value, count: Value, outputs: Value,
+    rows: Value, row_stride: Value, column_stride: Value, columns: Value, sets: Value,
+    count: Value, outputs: Value,
     GRADE: tl.constexpr, SLOPE: tl.constexpr, POWER_SLOPE: tl.constexpr, FLANKED: tl.constexpr,
     PROJECT: tl.constexpr, D_X: tl.constexpr,
     PRECISION: tl.constexpr, ROWS: tl.constexpr, SETS: tl.constexpr, OUTPUTS: tl.constexpr,

@@ -25,6 +25,13 @@ def earned(xp: Any, residual: Any, epsilon: Any, alpha: Any) -> Any:
     return alpha * residual - epsilon * xp.abs(alpha)
 
 
+def far_enough(slope: Any, curvature: Any, step: Any, first: Any) -> Any:
+    """Whether a line search may stop. A gentle uphill slope can still lie far past the minimum."""
+    return (first >= 0) | (
+        (slope >= 0.02 * first) & (slope <= -0.02 * first) & (slope <= 0.1 * step * curvature)
+    )
+
+
 def next_step(xp: Any, step: Any, slope: Any, curvature: Any, short: Any, long: Any) -> Any:
     """Newton's guess at where the slope is 0, kept between steps known to be too short and too long."""
     short, long = xp.where(slope < 0, step, short), xp.where(slope < 0, long, step)

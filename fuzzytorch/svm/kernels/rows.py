@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import kernel
+from fuzzytorch.backend.jit import kernel, subroutine
 from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.tiles import register_lanes
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.svm.box import Box, column, on_host
 from fuzzytorch.svm.kernels import formulas
 
-MOST_TRIALS = 40
-FLAT_ENOUGH = 0.02  # of the first slope
+MOST_TRIALS = 60
 
+_far_enough = subroutine(formulas.far_enough)
 _torch = SimpleNamespace(minimum=torch.clamp_max, maximum=torch.clamp_min, abs=torch.abs)
 
 
@@ -154,7 +154,7 @@ def _search(arrays: Any, epsilon: float, sigmas: Any, line: Any, steps: Any) -> 
                 )
             slope, curvature = _slope_and_curvature(sums)
             slope += linear[problem] + step * quadratic[problem]
-            if not abs(slope) > -FLAT_ENOUGH * first[problem] > 0:
+            if _far_enough(slope, curvature + quadratic[problem], step, first[problem]):
                 break
             step, short, long = _next_step(step, slope, curvature + quadratic[problem], short, long)
         steps[problem] = step
@@ -188,7 +188,7 @@ def search(
             torch.stack(_along(_torch, box.epsilon, sigma, column(steps, scores), *arrays)).sum(2)
         )
         slope = slope + linear + steps * quadratic
-        if not (going := (abs(slope) > -FLAT_ENOUGH * first) & (first < 0)).any():
+        if not (going := ~formulas.far_enough(slope, curvature + quadratic, steps, first)).any():
             break
         with np.errstate(over="ignore"):
             guesses, short, long = formulas.next_step(

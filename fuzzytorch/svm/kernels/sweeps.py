@@ -205,7 +205,7 @@ def descend(
             order[place], order[kept] = order[kept], i
             kept += 1
         if free:
-            gap += rho * balance**2
+            gap += rho * balance**2 + abs(balance) * (moved == 1)
             b, dual = b + rho * balance, dual - rho * balance**2
         allowed = max(relative * dual, absolute)
         state[8] = gap / dual if dual > 0 else np.inf
