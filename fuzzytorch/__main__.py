@@ -1,6 +1,4 @@
-import sys
-
-from fuzzytorch.cli.main import main
+from fuzzytorch.cli.main import run_as_program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_as_program()

@@ -16,6 +16,7 @@ from fuzzytorch.fuzzy import Partition
 
 SAMPLE_CELLS = 1 << 22
 MOST_CURVES, MOST_IMPORTANT = 12, 20
+NOTABLE = 0.04  # a smaller lead in mean grade is left out of a profile
 
 
 class FuzzyExplanation:
@@ -87,7 +88,7 @@ class FuzzyExplanation:
                 "; ".join(
                     f"{self._sets[s]} ({own[s]:.2f} against {others[s]:.2f})"
                     for s in firsts
-                    if own[s] > others[s] + 0.005
+                    if own[s] > others[s] + NOTABLE
                 )
                 or "nothing stands out"
             )
@@ -164,7 +165,7 @@ class FuzzyExplanation:
         ).table(self.importance().reset_index(), folded=True)
         if self._numeric(self.model.schema_.names):
             page.heading("Membership curves").text(
-                "Dashed: as placed. Solid: after learning."
+                ("Dashed: as placed. Solid: after learning." if self.model.learn else "As placed.")
                 + " Grey: the data." * bool(len(self._x))
             )
             page.figure(self.plot_memberships(), "Membership curves")

@@ -92,7 +92,8 @@ class SvmExplanation:
             [self._name(i) for i in used.tolist()],
         )
         values = [
-            f"{raw.get(name, value):.6g}" for name, value in zip(names, features[0, used].tolist())
+            "" if value == 1 and raw and name not in raw else f"{raw.get(name, value):.6g}"
+            for name, value in zip(names, features[0, used].tolist())
         ]
         return Reasons.of(
             prediction,

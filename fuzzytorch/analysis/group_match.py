@@ -134,7 +134,7 @@ class GroupMatch:
             values,
             list(self.groups),
             list(self.groups),
-            (-1, 1),
+            (-1, 1) if np.nanmin(values) < 0 else (float(np.nanmin(values)) - 0.05, 1),
             ("", "", "centred cosine of the same class"),
         )
 

@@ -45,7 +45,7 @@ def draw_grid(
     digits: int = 2,
 ) -> Any:
     """Cells that are not available are grey."""
-    colours = colormaps["RdBu" if span[0] < 0 else "Blues"].with_extremes(bad="#bbbbbb")
+    colours = colormaps["RdBu" if span[0] == -1 else "Blues"].with_extremes(bad="#bbbbbb")
     image = axes.imshow(
         values, colours, vmin=span[0], vmax=span[1], aspect="auto", interpolation="none"
     )
@@ -68,7 +68,7 @@ def draw_grid(
     ):
         text, dark = (
             "n/a" if np.isnan(value) else f"{value:z.{digits}f}",
-            abs(value) > 0.6 * span[1],
+            abs(value) > 0.4 * max(span[0], 0) + 0.6 * span[1],
         )
         axes.text(
             j,
@@ -119,7 +119,7 @@ def memberships(
         x = np.linspace(min(seen) - pad, max(seen) + pad, 200)
         counts, edges = np.histogram(data, 30, (x[0], x[-1]))
         axes.stairs(counts / max(counts.max(), 1), edges, fill=True, color=GREY)
-        colours = colormaps["viridis"](np.linspace(0, 0.85, len(end.sets)))
+        colours = colormaps["viridis"](np.linspace(0, 0.75, len(end.sets)))
         for column, style in (
             (start, {"linestyle": "--", "linewidth": 0.8}),
             (end, {"linewidth": 1.6}),

@@ -73,7 +73,7 @@ def _describe_columns(model: Any) -> None:
     uses: dict[str, list[str]] = {}
     for column, use in zip(model.schema_.columns, model.column_uses()):
         uses.setdefault(use, []).append(column.name)
-    for use, names in uses.items():
+    for use, names in sorted(uses.items(), key=lambda item: (item[0][:3], len(item[0]), item[0])):
         rest = len(names) - MOST_COLUMNS_LISTED
         text = ", ".join(names[:MOST_COLUMNS_LISTED]) + (f" and {rest} more" if rest > 0 else "")
         print(

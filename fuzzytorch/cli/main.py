@@ -1,6 +1,7 @@
 """Entry point. Subcommands import the heavy libraries only when they run, so that help is quick."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -59,3 +60,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, before)
     return 0
+
+
+def run_as_program() -> None:
+    """Sweeping the libraries' long-lived objects, as they load and at exit, takes most of a second."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import pyarrow as pa
+import torch
 
 from fuzzytorch.backend.ranks import Ranks
 from fuzzytorch.cli import options
@@ -67,6 +68,8 @@ def predict_file(arguments: argparse.Namespace) -> None:
         write = stack.enter_context(table_writer(arguments.out)) if ranks.rank == 0 else len
         bar = stack.enter_context(options.progress(table.rows, "rows", show=ranks.rank == 0))
         reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
+        stack.callback(torch.set_num_threads, threads := torch.get_num_threads())
+        torch.set_num_threads(max(1, threads - 1))  # leaves a core to the reader
         writing = None
         for chunk in _one_ahead(chunks, reader):
             for start in range(0, chunk.frame.shape[0], step):

@@ -64,9 +64,8 @@ class Projection(nn.Module):
     def from_centroids(cls, centroids: Tensor, temperature: float = 1.0) -> "Projection":
         """From (classes, features) or (classes, prototypes, features) vectors, which are copied."""
         centroids = centroids[:, None] if centroids.ndim == 2 else centroids
-        classes, prototypes, features = centroids.shape
-        with torch.device("meta"):  # leaves torch's random numbers alone
-            projection = cls(features, classes, prototypes)
+        with torch.random.fork_rng([]):
+            projection = cls(1, 1)
         projection.centroids = nn.Parameter(centroids.detach().clone().contiguous())
         projection.log_temperature = nn.Parameter(centroids.new_tensor(math.log(temperature)))
         return projection

@@ -55,7 +55,6 @@ class _Soft(torch.autograd.Function):
         )
 
 
-@torch.compiler.disable
 def soft_distances(
     backend: str,
     a: Positions,
@@ -66,4 +65,6 @@ def soft_distances(
     only_different: bool,
 ) -> Tensor:
     """-log2 of the sum of 2^-cost over all alignments of each pair."""
-    return _Soft.apply((backend, wraps, only_different or None), *a, *b, table, periods)
+    # Asked for only here, because asking imports the compiler, which takes a second.
+    apply = torch.compiler.disable(_Soft.apply) if torch.compiler.is_compiling() else _Soft.apply
+    return apply((backend, wraps, only_different or None), *a, *b, table, periods)
