@@ -1,7 +1,10 @@
 """Without a GPU, Triton kernels run in its interpreter; this must be set before Triton loads."""
 
 import os
+import shutil
+from pathlib import Path
 
+import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
@@ -20,3 +23,23 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("FUZZYTORCH_DATA", Path(__file__).parents[1] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the real data is absent; FUZZYTORCH_DATA names its folder")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder_for_the_manual(request):
+    """Its examples write files, and the tutorial reads the emotion tables."""
+    if request.path.suffix == ".md":
+        folder = request.getfixturevalue("tmp_path")
+        request.getfixturevalue("monkeypatch").chdir(folder)
+        if request.path.name == "emotions.md":
+            shutil.copytree(
+                request.getfixturevalue("real_data") / "emotion", folder, dirs_exist_ok=True
+            )

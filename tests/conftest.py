@@ -34,14 +34,6 @@ def threads():
     torch.set_num_threads(before)
 
 
-@pytest.fixture(scope="session")
-def real_data():
-    folder = Path(os.environ.get("FUZZYTORCH_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
-        pytest.skip("the real data is absent; FUZZYTORCH_DATA names its folder")
-    return folder
-
-
 @pytest.fixture
 def people():
     """A small table with numbers, categories, gaps and subjects."""

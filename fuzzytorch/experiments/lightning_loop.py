@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from fuzzytorch.backend.ranks import Ranks
 from fuzzytorch.experiments import config
-from fuzzytorch.training.loop import Objective, Schedule
+from fuzzytorch.training.loop import Loop, Objective, Schedule
 
 
 class ObjectiveModule(lightning.LightningModule):
@@ -55,6 +55,22 @@ class ObjectiveModule(lightning.LightningModule):
         optimiser = self.objective.optimiser()
         rate = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: self.schedule.rate(step))
         return [optimiser], [{"scheduler": rate, "interval": "step"}]
+
+
+def loop_for(trainer: lightning.Trainer) -> Loop:
+    """A loop on a Trainer of your own, which is used once. The schedule sets its number of steps."""
+
+    def loop(objective: Objective, schedule: Schedule) -> None:
+        device, trainer.fit_loop.epoch_loop.max_steps = (
+            next(objective.parameters()).device,
+            schedule.steps,
+        )
+        trainer.fit(
+            ObjectiveModule(objective, schedule, Ranks.from_environment(), config.Logger.every)
+        )
+        objective.to(device)
+
+    return loop
 
 
 class _Progress(callbacks.Callback):

@@ -36,7 +36,6 @@ def _unpack(facts: Facts, tensors: Tensors) -> EditNeighborsClassifier:
     ids, codes = tensors["ids"].flatten(), tensors["codes"].flatten()
     offsets = tensors["offsets"].reshape(len(codes) + 1)
     expect("the number of different symbols", len(set(alphabet)), len(alphabet))
-    expect("the kind of costs", type(model.costs_), Costs)
     expect_within("ids", ids, len(alphabet))
     expect_within("codes", codes, len(model.classes_))
     expect_offsets("offsets", offsets, len(ids))

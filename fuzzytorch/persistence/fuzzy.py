@@ -1,5 +1,7 @@
 """Fuzzy models in a file."""
 
+import torch
+
 from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
 from fuzzytorch.persistence.records import (
@@ -59,7 +61,12 @@ def unpack_fuzzy(facts: Facts, tensors: Tensors) -> FuzzyProjectionClassifier:
     expect("the number of columns", module.fuzzifier.in_features, len(model.schema_.columns))
     shapes = shape, (), (2, module.fuzzifier.in_features)
     model.familiar_ = Familiar(
-        *(tensors[f"familiar_{name}"].reshape(s) for name, s in zip(Familiar._fields, shapes))
+        *(
+            tensors[f"familiar_{name}"].reshape(s).to(kind)
+            for name, s, kind in zip(
+                Familiar._fields, shapes, (torch.float32, torch.float64, torch.float64)
+            )
+        )
     )
     model.totals_ = None
     if "class_sums" in tensors:

@@ -37,7 +37,8 @@ def is_libsvm(path: Path, encoding: str | None = None) -> bool:
         for line in chunk.frame["string"][:50]
         if len((text := line.partition("#")[0]).split()) > 1
     ]
-    return 2 * sum(bool(_LINE.match(line)) for line in lines) > len(lines)
+    # A table would begin with a header.
+    return bool(lines and _LINE.match(lines[0]))
 
 
 def _parse(lines: pd.Series) -> SparseRows:
@@ -96,7 +97,8 @@ def libsvm_chunks(table: Table) -> Iterator[SparseRows]:
 
 def read_libsvm(table: Table) -> SparseRows:
     """Labels that are one number, such as 1 and +1, all take the first spelling."""
-    parts = list(libsvm_chunks(table))
+    if not (parts := list(libsvm_chunks(table))):
+        raise ValueError(f"{table.path}: it has no rows")
     width = max(part.matrix.shape[1] for part in parts)
     for part in parts:
         part.matrix.resize(len(part.labels), width)

@@ -125,14 +125,16 @@ def hardware(device):
     return f"{platform.machine()} ({name}), {torch.get_num_threads()} threads, torch {torch.__version__}"
 
 
-def main(description, *sections):
+def main(description, *sections, device="cpu"):
     """Run the sections named on the command line, or all; each takes the device."""
     known = {section.__name__: section for section in sections}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(known))
-    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--device", default=device, choices=["cpu", "cuda"])
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     arguments = parser.parse_args()
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("torch finds no CUDA device")
     torch.set_num_threads(arguments.threads)
     print(hardware(arguments.device))
     for name in arguments.sections or known:

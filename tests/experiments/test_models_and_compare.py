@@ -1,8 +1,10 @@
+import lightning
 import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
 import fuzzytorch as ft
+from fuzzytorch.experiments.lightning_loop import loop_for
 from tests.estimators.test_edit_classifier import noisy
 
 QUIET = "evaluation.folds=2", "trainer.progress=false"
@@ -55,4 +57,20 @@ def test_the_edit_model(command, own_file):
         ("own-edit" in said and "learned costs" in said)
         if own_file
         else "digit_outlines-edit: 1,797 rows" in said
+    )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_costs_from_pairs_in_your_own_trainer():
+    right = ["cool", "tool", "toll", "tall", "call", "coal"]
+    wrong = [word.replace("o", "0") for word in right]
+    trainer = lightning.Trainer(
+        accelerator="cpu", logger=False, enable_checkpointing=False, enable_progress_bar=False
+    )
+    plain, lit = (
+        ft.learn_costs(wrong, right, device="cpu", **loop)
+        for loop in ({}, {"loop": loop_for(trainer)})
+    )
+    assert trainer.global_step and lit.substitution("0", "o") == pytest.approx(
+        plain.substitution("0", "o"), rel=1e-3
     )

@@ -39,7 +39,7 @@ class Workspace(NamedTuple):
     line: np.ndarray  # (lane,)
 
 
-class _NotNegative:
+class NotNegative:
     """Such floats order as their bits do, and an integer minimum leaves the adders free."""
 
     abs = staticmethod(xp.abs)
@@ -239,14 +239,14 @@ def _next_column(state: Any, strip: Any, prices: Any, work: Any, j: Vector) -> A
     for row, (profile, delete, symbol, before, attributes) in enumerate(strip):
         substitute = work.profile.load(profile + at, lanes)
         for x, y, period in zip(attributes, others, prices.periods):
-            charge = formulas.apart(_NotNegative, x, y, period) * one
+            charge = formulas.apart(NotNegative, x, y, period) * one
             substitute += (
                 charge
                 if prices.only_different is None
                 else xp.where(symbols == symbol, 0.0, charge)
             )
         value = formulas.cell(
-            _NotNegative, last[row + 1], column[-1], last[row + 2], substitute, delete, insert
+            NotNegative, last[row + 1], column[-1], last[row + 2], substitute, delete, insert
         )
         if prices.transpose is not None:
             earlier = work.symbols.load(xp.maximum(at - lanes, 0), lanes)

@@ -1,0 +1,50 @@
+"""Runs every CPU benchmark, for about half an hour, and rewrites those parts of docs/performance.md.
+
+Give the titles of some parts to redo only them.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+PAGE = HERE.parents[1] / "docs" / "performance.md"
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "", "ATEN_CPU_CAPABILITY": "avx2"}
+CORE = ["fuzzy_speed.py inference", "edit_speed.py unit_costs cost_tables"]
+PARTS = {
+    "Accuracy": (["accuracy.py"], {}),
+    "Fuzzy vectors": (["fuzzy_speed.py"], {}),
+    "SVM": (["svm_speed.py"], {}),
+    "Edit distance": (["edit_speed.py", "soft_speed.py"], {}),
+    "Commands and analysis": (["workflow_speed.py"], {}),
+    "Limits of the processor": (["limits.py"], {}),
+    "One thread": ([f"{command} --threads 1" for command in CORE], {"OMP_NUM_THREADS": "1"}),
+    "AVX2 only": (CORE, AVX2),
+}
+
+
+def measure(title):
+    commands, environment = PARTS[title]
+    text = f"## {title}\n"
+    for command in commands:
+        done = subprocess.run(
+            [sys.executable, *command.split()],
+            cwd=HERE,
+            env=os.environ | environment,
+            stdout=subprocess.PIPE,
+            text=True,
+            check=True,
+        )
+        text += f"\n`{' '.join([*map('='.join, environment.items()), command])}` on {done.stdout}"
+    return text + "\n"
+
+
+if __name__ == "__main__":
+    for title in sys.argv[1:] or PARTS:
+        print(text := measure(title), flush=True)
+        page, count = re.subn(
+            rf"^## {title}\n.*?(?=^## |\Z)", lambda _: text, PAGE.read_text(), flags=re.M | re.S
+        )
+        PAGE.write_text(page if count else page + text)
