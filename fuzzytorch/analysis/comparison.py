@@ -18,6 +18,7 @@ MOST_CLASSES_DRAWN, MOST_MATRICES = 40, 60
 class Run(NamedTuple):
     data: str
     model: str
+    content: str  # the same for the same rows, however they were split
     folds: pd.DataFrame
     predictions: pd.DataFrame
 
@@ -25,7 +26,7 @@ class Run(NamedTuple):
 def _read(path: Path) -> tuple[dict[str, Any], pd.DataFrame]:
     try:
         result = json.loads(path.read_text(encoding="utf-8"))
-        result = {key: result[key] for key in ("data", "task", "model", "seed", "folds")}
+        result = {key: result[key] for key in ("data", "content", "task", "model", "seed", "folds")}
         return result, pd.read_parquet(
             path.with_name("predictions.parquet"), columns=["row", "fold", "label", "prediction"]
         )
@@ -64,7 +65,7 @@ class Comparison:
             raise ValueError(f"{folder}: it holds no finished runs; `fuzzytorch run -m` makes them")
         results, predictions = zip(*map(_read, paths))
         runs = {
-            names: Run(*names, pd.DataFrame(r["folds"]), p)
+            names: Run(*names, r["content"], pd.DataFrame(r["folds"]), p)
             for names, r, p in zip(_labels(list(results)), results, predictions)
         }
         self.runs = [runs[names] for names in sorted(runs)]
@@ -107,7 +108,11 @@ class Comparison:
                 )
                 pairs = significance.on_one_data_set(right, runs[0].predictions["fold"].to_numpy())
                 yield f"On {data}", [pairs, _verdict(pairs)]
-        accuracy = self.table.pivot(index="data", columns="model", values="accuracy")
+        # Other splits of the same rows are no new evidence, so they are averaged.
+        means = pd.DataFrame(
+            (run.content, run.model, run.folds["accuracy"].mean()) for run in self.runs
+        )
+        accuracy = means.pivot_table(2, 0, 1)
         if min(accuracy.shape) > 1:
             if len(complete := accuracy.dropna()) < 2:
                 yield (

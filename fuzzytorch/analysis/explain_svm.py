@@ -88,7 +88,9 @@ class SvmExplanation:
             )
         used = (features[0] * plane[:-1]).nonzero()[:, 0]
         raw, names = (
-            dict(zip(self.model.schema_.names, x[0].tolist())) if self.model.schema_.named else {},
+            dict(zip(self.model.schema_.names, x[0].tolist()))
+            if self.model.preprocess or self.model.schema_.named
+            else {},
             [self._name(i) for i in used.tolist()],
         )
         values = [

@@ -15,6 +15,7 @@ from fuzzytorch.analysis.vectors import Vectors, split_keys
 from fuzzytorch.backend.choice import Device
 from fuzzytorch.estimators import inputs
 from fuzzytorch.tables.names import listed
+from fuzzytorch.training.splits import seed_from
 
 MOST_CENTROIDS = 2000
 SPLITS = 50
@@ -125,7 +126,7 @@ def match_groups(
         Vectors(table, sets, shape, categorical, device),
         np.arange(len(table)) if subjects is None else pd.factorize(subjects)[0],
     )
-    cells = Cells(vectors, groups, labels.codes, people, inputs.seed_from(random_state))
+    cells = Cells(vectors, groups, labels.codes, people, seed_from(random_state))
     usable, sums = (
         torch.from_numpy(cells.sizes > 1).to(vectors.device),
         cells.totals(None, np.ones((1, len(cells.slots)))),

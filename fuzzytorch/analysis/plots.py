@@ -145,7 +145,7 @@ def margin_histogram(scores: np.ndarray, negative: Any, positive: Any) -> Figure
     figure, (axes,) = panels(1, 1, 7.5, 2.6)
     low, high = np.quantile(scores, [0.005, 0.995])
     axes.axvspan(-1, 1, color=GREY)
-    axes.hist(scores, 60, (min(low, -1.5), max(high, 1.5)), color=FOR)
+    axes.hist(scores, 60, range=(min(low, -1.5), max(high, 1.5)), color=FOR)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set(
         xlabel=f"score: {plain(negative, 24)} below 0, {plain(positive, 24)} above; the margin is grey",

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=options.positive,
         action="append",
         metavar="N",
-        help="explain this row, numbered as an editor would; repeatable",
+        help="explain this row, numbered as an editor would (in LIBSVM, by data rows); repeatable",
     )
     options.add_string_column(parser)
     options.add_file_options(parser)

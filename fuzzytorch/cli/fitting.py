@@ -5,6 +5,7 @@ import textwrap
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from fuzzytorch.backend.choice import resolve_device
@@ -15,6 +16,7 @@ from fuzzytorch.estimators.evaluation import fit_rows, held_out_folds, take_rows
 from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
 from fuzzytorch.estimators.svm import SupportVectorClassifier
 from fuzzytorch.persistence.files import save
+from fuzzytorch.tables.inference import MANY_NUMBERS
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.tables.writer import check_output
 
@@ -60,6 +62,8 @@ def _estimator(arguments: argparse.Namespace, sparse: bool) -> Any:
 
 
 def _refuse_foreign_options(arguments: argparse.Namespace) -> None:
+    if arguments.gamma is not None and arguments.kernel != "rbf":
+        raise ValueError("--gamma goes with --model svm --kernel rbf")
     for name in sorted(
         {name for names in OWN_OPTIONS.values() for name in names} - {*OWN_OPTIONS[arguments.model]}
     ):
@@ -119,6 +123,18 @@ def fit_file(arguments: argparse.Namespace) -> None:
     estimator = _estimator(arguments, numbering is not None)
     if len(classes := set(y)) == 1:
         raise ValueError(f"{table.path}: column {label!r} has only one class, {str(*classes)!r}")
+    numbers = pd.to_numeric(pd.Series(list(classes)), errors="coerce")
+    if (
+        len(classes) > max(MANY_NUMBERS, len(y) / 2)
+        and numbers.notna().all()
+        and (numbers % 1).any()
+    ):
+        raise ValueError(
+            (
+                f"{table.path}: column {label!r} holds measurements, not classes; for those, use "
+                "SupportVectorRegressor in Python"
+            )
+        )
     with table.naming_errors():
         model = fit_rows(clone(estimator), X, y, groups)
         print(f"Fitted to {len(y):,} rows and {len(classes)} classes of {label!r}, using:")

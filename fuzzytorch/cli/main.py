@@ -65,6 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run_as_program() -> None:
     """Sweeping the libraries' long-lived objects, as they load and at exit, takes most of a second."""
     gc.set_threshold(200_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -39,6 +39,16 @@ def _decide(model: Any, rows: Any, proba: bool) -> dict[str, Any]:
     return columns
 
 
+def _predictions(model: Any, rows: Any, proba: bool) -> pa.Table:
+    """A blank string resembles nothing, so its row stays empty."""
+    if model.schema_.columns[0].kind != "verbatim":
+        return pa.table(_decide(model, rows, proba))
+    filled = (rows.iloc[:, 0].str.len() > 0).to_numpy(bool)
+    return pa.table(_decide(model, rows[filled], proba)).take(
+        pa.array(filled.cumsum() - 1, mask=~filled)
+    )
+
+
 def predict_file(arguments: argparse.Namespace) -> None:
     ranks = Ranks.from_environment()
     if arguments.out:
@@ -53,7 +63,7 @@ def predict_file(arguments: argparse.Namespace) -> None:
         rows, kept = chunk.frame[start : start + step], chunk.kept[start : start + step]
         keep = kept.column_names
         with table.naming_errors():
-            own = pa.table(_decide(model, rows[ranks.part_of(rows.shape[0])], arguments.proba))
+            own = _predictions(model, rows[ranks.part_of(rows.shape[0])], arguments.proba)
         if clashes := [name for name in keep if name in own.column_names]:
             raise ValueError(f"cannot keep {listed(clashes)}: the output has a column of that name")
         whole = pa.concat_tables(ranks.gather(own) or [own])
@@ -70,7 +80,7 @@ def predict_file(arguments: argparse.Namespace) -> None:
         reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
         stack.callback(torch.set_num_threads, threads := torch.get_num_threads())
         torch.set_num_threads(max(1, threads - 1))  # leaves a core to the reader
-        writing = None
+        writing, blank = None, 0
         for chunk in _one_ahead(chunks, reader):
             for start in range(0, chunk.frame.shape[0], step):
                 output = results(chunk, start)
@@ -78,6 +88,9 @@ def predict_file(arguments: argparse.Namespace) -> None:
                     writing.result()
                 writing = writer.submit(write, output)
                 bar.update(len(output))
+                blank += output["prediction"].null_count
         if writing is None:
             raise ValueError(f"{table.path}: it has no rows")
         writing.result()
+    if blank and ranks.rank == 0:
+        options.note(f"{table.path}: {blank:,} rows have no string, and so no prediction.")

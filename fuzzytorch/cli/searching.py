@@ -13,6 +13,7 @@ import torch
 from fuzzytorch import edit
 from fuzzytorch.cli import options
 from fuzzytorch.cli.cost_files import read_costs
+from fuzzytorch.edit.costs import as_costs
 from fuzzytorch.tables.names import Lookup, listed
 from fuzzytorch.tables.reader import Table
 from fuzzytorch.tables.strings import as_strings, holds_lines, string_column
@@ -72,11 +73,14 @@ def _matches(
     """(query, choice, distance) for one part of the queries."""
     alone, start = queries is choices, part.start
     if arguments.within is not None:
+        # Where the direction makes no difference, each pair is listed once.
+        once = alone and as_costs(how["costs"]).symmetric
         i, j, distances = edit.within(
-            queries[part], choices[start:] if alone else choices, arguments.within, **how
+            queries[part], choices[start:] if once else choices, arguments.within, **how
         )
-        wanted = j > i if alone else slice(None)
-        return i[wanted] + start, j[wanted] + start * alone, distances[wanted]
+        i, j = i + start, j + start * once
+        wanted = j > i if once else (j != i) | (not alone)
+        return i[wanted], j[wanted], distances[wanted]
     distances, j = edit.topk(queries[part], choices, arguments.k + alone, **how)
     i = torch.arange(start, start + len(j))[:, None].expand_as(j)
     other = (j != i) | (not alone)

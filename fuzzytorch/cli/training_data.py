@@ -48,6 +48,7 @@ def _from_libsvm(arguments: argparse.Namespace) -> Examples:
 def read_examples(arguments: argparse.Namespace) -> Examples:
     if arguments.model != "edit" and libsvm.is_libsvm(arguments.data, arguments.encoding):
         return _from_libsvm(arguments)
+    libsvm.refuse_libsvm(arguments.data, arguments.encoding)
     table = options.open_table(arguments.data, arguments)
     if arguments.label is None:
         raise ValueError(

@@ -35,7 +35,15 @@ def _checked(what: str, values: Any) -> np.ndarray:
     return array
 
 
+def symbols_of(alphabet: Any) -> list[Hashable]:
+    return list(
+        map(_symbol, alphabet.decode("latin-1") if isinstance(alphabet, bytes) else alphabet)
+    )
+
+
 def _symbol(symbol: Any) -> Hashable:
+    if isinstance(symbol, Tensor | np.generic):
+        symbol = symbol.item()
     return symbol.decode("latin-1") if isinstance(symbol, bytes) and len(symbol) == 1 else symbol
 
 
@@ -77,8 +85,7 @@ class Costs:
         size_weights: Any = None,
         turn_weights: Any = None,
     ) -> None:
-        alphabet = alphabet.tolist() if isinstance(alphabet, Tensor | np.ndarray) else alphabet
-        given = [] if alphabet is None else list(map(_symbol, alphabet))
+        given = [] if alphabet is None else symbols_of(alphabet)
         self._numbers = {symbol: number for number, symbol in enumerate(given)}
         if len(self._numbers) < len(given):
             raise ValueError("alphabet has a symbol twice")
@@ -190,6 +197,19 @@ class Costs:
         simple = len(self.values) == 1 and self.transpose is None and matches_free
         return float(self.values[0]) if simple and 0 < self.values[0] < math.inf else None
 
+    @cached_property
+    def symmetric(self) -> bool:
+        """Whether turning a into b always costs what turning b into a does."""
+        table = self.named(self.substitutions)
+        return (
+            np.array_equal(self.insertions, self.deletions)
+            and self.named(self.insertions_after) == self.named(self.deletions_after)
+            and all(
+                table.get((b, a), self.other_substitutions) == cost
+                for (a, b), cost in table.items()
+            )
+        )
+
     def weights_for(self, count: int) -> list[np.ndarray]:
         """The attribute, size and turn weights, for strings with that many attributes."""
         found = []
@@ -201,7 +221,7 @@ class Costs:
             given = getattr(self, name)
             if given is not None and (len(given) != count or not np.isfinite(given).all()):
                 raise ValueError(
-                    f"{name} must be {count} finite numbers, one for each attribute, not {given}"
+                    f"the strings have {count} attributes, so {name} needs {count} finite numbers, not {given}"
                 )
             found.append(np.full(count, fallback) if given is None else given)
         return found
@@ -267,6 +287,10 @@ class Costs:
         if self.symbols:
             return f"Costs({len(self.symbols)} symbols, from {self.values[0]:g} to {self.values[-1]:g})"
         swap = "" if self.transpose is None else f", transpose={self.transpose:g}"
+        for name in ("attribute_weights", "size_weights", "turn_weights"):
+            swap += (
+                "" if (weights := getattr(self, name)) is None else f", {name}={weights.tolist()}"
+            )
         return f"Costs({self.insertions[0]:g}, {self.deletions[0]:g}, {self.other_substitutions:g}{swap})"
 
 

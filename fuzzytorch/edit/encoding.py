@@ -158,6 +158,10 @@ def _tokens(row: int, sequence: Any) -> Sequence[Hashable]:
 def _from_items(items: Sequence[Any]) -> Encoded:
     if isinstance(items[0], Attributed):
         return _from_attributed(items)
+    if all(
+        isinstance(item, Encoded) and len(item) == 1 for item in items
+    ):  # as scikit-learn splits one
+        return concatenate(items)
     sequences = [s if type(s) is list else _tokens(row, s) for row, s in enumerate(items)]
     device = items[0].device if isinstance(items[0], Tensor) else CPU
     if all(isinstance(sequence, str) for sequence in sequences):

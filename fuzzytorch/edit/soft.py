@@ -11,6 +11,7 @@ from torch import Tensor
 from fuzzytorch.backend.choice import Backend, resolve_backend
 from fuzzytorch.backend.lanes import VECTOR_BYTES
 from fuzzytorch.backend.memory import require_memory
+from fuzzytorch.edit.costs import symbols_of
 from fuzzytorch.edit.encoding import Attributed, Encoded, encode
 from fuzzytorch.edit.kernels import formulas
 from fuzzytorch.edit.kernels.soft_operator import soft_distances
@@ -78,7 +79,10 @@ def _positions(
     def put(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(gaps.device)
 
-    other, numbers = len(costs.alphabet), {symbol: i for i, symbol in enumerate(costs.alphabet)}
+    other, numbers = (
+        len(costs.alphabet),
+        {symbol: i for i, symbol in enumerate(symbols_of(costs.alphabet))},
+    )
     classes = np.array([numbers.get(s, other) for s in side.alphabet], np.int32).take(side.ids)
     entries = (
         classes

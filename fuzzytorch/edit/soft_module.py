@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import Backend
-from fuzzytorch.edit.costs import Costs, Pairs, as_costs
+from fuzzytorch.edit.costs import Costs, Pairs, as_costs, symbols_of
 from fuzzytorch.edit.problem import Normalize
 from fuzzytorch.edit.soft import CostTensors, soft_paired
 
@@ -63,7 +63,10 @@ class SoftEditDistance(nn.Module):
         costs = as_costs(costs)
         if costs.transpose is not None or not np.isfinite(costs.values).all():
             raise ValueError("the soft distance takes finite costs and no transpositions")
-        named = [*(range(alphabet) if isinstance(alphabet, int) else alphabet), *costs.symbols]
+        named = [
+            *(range(alphabet) if isinstance(alphabet, int | np.integer) else symbols_of(alphabet)),
+            *costs.symbols,
+        ]
         self.alphabet = tuple(symbol for symbol in dict.fromkeys(named) if symbol is not None)
         if (other := len(self.alphabet)) > MOST_SYMBOLS:
             raise ValueError(

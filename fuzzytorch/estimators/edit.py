@@ -16,10 +16,11 @@ from fuzzytorch.edit.problem import Normalize, normalisation_of
 from fuzzytorch.edit.shapes import SEGMENT
 from fuzzytorch.estimators import inputs
 from fuzzytorch.estimators.base import ScoringClassifier
-from fuzzytorch.estimators.sequences import encode_as, one_column, reading_of
+from fuzzytorch.estimators.sequences import check_comparable, encode_as, one_column, reading_of
 from fuzzytorch.tables.schema import Column, Schema
 from fuzzytorch.training.cost_learning import learn_from_labels
 from fuzzytorch.training.loop import Loop, plain_loop
+from fuzzytorch.training.splits import seed_from
 
 AUTO_NEIGHBORS = 10
 
@@ -93,7 +94,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         costs = edit.segment_costs() if self.costs is None and segments else as_costs(self.costs)
         costs.weights_for(len(examples.periods))
         if self.learn_costs:
-            seed = inputs.seed_from(self.random_state)
+            seed = seed_from(self.random_state)
             costs = learn_from_labels(
                 examples, labels.codes, groups, costs, self._normalize, self.device, seed, loop
             )
@@ -127,7 +128,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         return (
             strings
             if isinstance(strings, edit.Encoded)
-            else encode_as(strings, self.reading_, self.closed)
+            else check_comparable(encode_as(strings, self.reading_, self.closed), self.examples_)
         )
 
     def kneighbors(

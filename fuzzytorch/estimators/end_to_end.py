@@ -16,6 +16,7 @@ from fuzzytorch.svm import LinearSVM, hinge_loss
 from fuzzytorch.training.loop import Loop, Objective, plain_loop, training_mode
 from fuzzytorch.training.projection_search import schedule_for
 from fuzzytorch.training.rows import Rows
+from fuzzytorch.training.splits import seed_from
 
 ENCODER_RATE, HEAD_RATE = 0.01, 0.05
 
@@ -104,7 +105,7 @@ class EndToEndClassifier(ScoringClassifier, TableEstimator):
         schema, x = self._encode_training(X)
         labels, seed, device = (
             inputs.encode_labels(inputs.check_targets(y, len(x))),
-            inputs.seed_from(self.random_state),
+            seed_from(self.random_state),
             resolve_device(self.device),
         )
         rows = Rows(

@@ -21,6 +21,7 @@ from fuzzytorch.training.familiarity import Familiar
 from fuzzytorch.training.loop import Loop, plain_loop, training_mode
 from fuzzytorch.training.projection_search import learn_projection
 from fuzzytorch.training.rows import Rows
+from fuzzytorch.training.splits import seed_from
 
 MOST_PROTOTYPES = 256
 
@@ -113,7 +114,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
                     codes,
                     balanced[used],
                 )
-                seed = inputs.seed_from(self.random_state)
+                seed = seed_from(self.random_state)
                 learned = learn_projection(
                     fuzzifier,
                     finer,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
-from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from torch import Tensor
 
@@ -184,7 +184,3 @@ def with_class_weights(weights: np.ndarray, labels: Labels, class_weight: Any) -
     if np.count_nonzero(totals * factors) < 2:
         raise ValueError("the weights leave only one class; at least two are needed")
     return weights * factors[labels.codes]
-
-
-def seed_from(random_state: Any) -> int:
-    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -1,6 +1,7 @@
 """From what users pass as strings to an encoded collection."""
 
 import re
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,15 @@ def _is_stroke(item: Any) -> bool:
         return bool(_POINTS.match(item))
     if isinstance(item, np.ndarray | Tensor):
         return item.ndim == 2
-    return isinstance(item, list) and any(
-        isinstance(point, list) or (isinstance(point, tuple) and isinstance(point[0], float))
-        for point in item[:1]
+    first = (
+        item[0]
+        if isinstance(item, list | tuple) and not isinstance(item, edit.Attributed) and item
+        else None
+    )
+    return (
+        isinstance(first, list | tuple | np.ndarray)
+        and len(first) == 2
+        and all(isinstance(c, Real) for c in first)
     )
 
 
@@ -62,4 +69,21 @@ def encode_as(strings: Any, reading: str, closed: bool) -> edit.Encoded:
         raise ValueError("closed=True is for outlines: set read_as to 'points' or 'chain'")
     elif reading == "words" and not isinstance(strings, str):
         strings = [item.split() if isinstance(item, str) else item for item in strings]
-    return edit.encode(strings)
+    encoded = edit.encode(strings)
+    if any(isinstance(symbol, float) and symbol % 1 for symbol in encoded.alphabet):
+        raise ValueError(
+            (
+                "the symbols are measurements, which would never match; give them as the "
+                "attributes of edit.Attributed strings, or use another model"
+            )
+        )
+    return encoded
+
+
+def check_comparable(queries: edit.Encoded, examples: edit.Encoded) -> edit.Encoded:
+    ours, theirs = ({isinstance(s, str) for s in side.alphabet} for side in (examples, queries))
+    if ours and theirs and not ours & theirs:
+        raise ValueError(
+            f"the model's symbols are like {examples.alphabet[0]!r}, and these are like {queries.alphabet[0]!r}"
+        )
+    return queries

@@ -19,7 +19,7 @@ from fuzzytorch.estimators.columns import feature_names, preprocessor
 from fuzzytorch.svm.designs import Sparse
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.calibration import fit_temperature
-from fuzzytorch.training.splits import assign_folds
+from fuzzytorch.training.splits import assign_folds, seed_from
 
 CALIBRATION_FOLDS = 5
 ENOUGH_TO_CALIBRATE = 2000  # rows
@@ -240,7 +240,7 @@ class SupportVectorClassifier(ScoringClassifier, _SupportVectorMachine):
     ) -> float:
         """A fold is held out by giving it no weight. With too few rows for that, none is."""
         used, fold = (weights > 0).cpu().numpy(), np.full(len(y), -1)
-        seed = inputs.seed_from(self.random_state)
+        seed = seed_from(self.random_state)
         fold[used] = assign_folds(
             y.cpu().numpy()[used], None if groups is None else groups[used], CALIBRATION_FOLDS, seed
         )

@@ -12,6 +12,7 @@ from fuzzytorch.estimators.evaluation import held_out_folds
 from fuzzytorch.experiments.config import Data, Evaluation, Split
 from fuzzytorch.experiments.outlines import outline_strings
 from fuzzytorch.tables.dataset import read_dataset, read_strings
+from fuzzytorch.tables.libsvm import refuse_libsvm
 from fuzzytorch.tables.reader import Table
 
 BUILTIN = ("breast_cancer", "digits", "iris", "wine")
@@ -36,6 +37,7 @@ def builtin_for(data: Data, strings: bool) -> Data:
 def load_rows(data: Data, strings: bool, say: Any) -> Rows:
     """With `strings`, X is one column of them."""
     if data.path is not None:
+        refuse_libsvm(Path(data.path), data.encoding)
         table = Table(
             Path(data.path), separator=data.separator, decimal=data.decimal, encoding=data.encoding
         )

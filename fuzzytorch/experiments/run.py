@@ -62,10 +62,10 @@ class Run:
         )
         self.rows: Rows = load_rows(experiment.data, strings, self.say)
         self.folds = split_rows(self.rows, experiment.evaluation)
+        self.content = _digest(*map(_fingerprint, (self.rows.X, self.rows.y)))
         self.task = _digest(
-            *map(
-                _fingerprint, (self.rows.X, self.rows.y, np.concatenate([t for _, t in self.folds]))
-            ),
+            self.content,
+            _fingerprint(np.concatenate([test for _, test in self.folds])),
             len(self.folds),
         )
         key = _digest(
@@ -172,6 +172,7 @@ class Run:
         experiment = self.experiment
         result = {
             "data": experiment.data.name,
+            "content": self.content,
             "task": self.task,
             "model": asdict(experiment.model),
             "seed": experiment.seed,

@@ -10,14 +10,29 @@ from typing import Any
 import torch
 from torch import nn
 
-from fuzzytorch.svm import KernelSVM
+from fuzzytorch.estimators.columns import ColumnEncoder
+from fuzzytorch.fuzzy import Fuzzifier
+from fuzzytorch.svm import KernelSVM, LinearSVM
 from fuzzytorch.tables.writer import atomically
 
+FARTHEST_IN_FLOAT32 = 1000  # in units of a column's own spread
 
-def export(model: Any, path: str | Path, dtype: torch.dtype = torch.float32) -> None:
+
+def _far_from_origin(part: nn.Module) -> bool:
+    """Whether float32 would round away the detail in some column, as it does in timestamps."""
+    if isinstance(part, LinearSVM):
+        return bool(part.bias.abs().max() > FARTHEST_IN_FLOAT32)
+    if isinstance(part, Fuzzifier | ColumnEncoder):
+        origins, scales = part.frame if isinstance(part, Fuzzifier) else (part.origins, part.scales)
+        return bool((origins * scales).abs().max() > FARTHEST_IN_FLOAT32)
+    return False
+
+
+def export(model: Any, path: str | Path, dtype: torch.dtype | None = None) -> None:
     """Write `model.module_`, or a bare module, as .onnx or as torch.export's .pt2.
 
     It takes any number of `rows` of `dtype`, with categories as their codes, and gives `scores`.
+    The default is float32, or float64 if a column needs it.
     An estimator's columns, categories and classes go with it, as JSON under the key "fuzzytorch".
     """
     module, suffix = getattr(model, "module_", model), Path(path).suffix.lower()
@@ -39,6 +54,9 @@ def export(model: Any, path: str | Path, dtype: torch.dtype = torch.float32) -> 
             next(part.in_features for part in module.modules() if hasattr(part, "in_features")),
             "{}",
         )
+    dtype = dtype or (
+        torch.float64 if any(map(_far_from_origin, module.modules())) else torch.float32
+    )
     example, shapes = (torch.zeros(3, width, dtype=dtype),), ({0: torch.export.Dim("count")},)
     program, content = (
         torch.export.export(

@@ -63,6 +63,8 @@ def _pack_svm(model: Any) -> tuple[Facts, Tensors]:
     estimator = pack_estimator(
         model, *_FITTED, *_OF_CLASSES * isinstance(model, SupportVectorClassifier)
     )
+    if isinstance(model.module_[1], KernelSVM) != (model.kernel == "rbf"):
+        raise ValueError("the kernel was changed after fitting; fit again before saving")
     (facts, tensors), machine = _pack_columns(model.module_[0]), model.module_[1]
     tensors |= {
         "support": torch.from_numpy(model.support_),

@@ -16,6 +16,7 @@ from fuzzytorch.svm.kernels import sweeps
 
 SMALL_CELLS = 1 << 21  # these are copied to float64 and centred once
 CHUNK_CELLS = {"cpu": 1 << 19, "cuda": 1 << 26}
+FAR = 100.0  # from the origin
 _ALL = np.zeros((0, 0), bool)
 
 
@@ -184,11 +185,21 @@ def csr(starts: Tensor, columns: Tensor, values: Tensor, shape: Any) -> Tensor:
 class Sparse(Design):
     """CSR rows, in which no column repeats."""
 
-    def __init__(self, x: Tensor) -> None:
+    def __init__(self, x: Tensor, centred: bool = False) -> None:
         self._parts = x.crow_indices(), x.col_indices(), x.values()
         (self.rows, self.features), self.cells = x.shape, len(self._parts[2])
         self.size = sum(part.numel() * part.element_size() for part in self._parts)
         self.centre = torch.zeros(self.features, dtype=torch.float64, device=x.device)
+        if centred and (self._parts[2][: self._parts[0][1]].abs() > FAR).any():
+            self._centre_full_columns()
+
+    def _centre_full_columns(self) -> None:
+        """Such as years or timestamps: a column with no zeros to lose stays as sparse as it was."""
+        starts, columns, values = self._parts
+        full = torch.bincount(columns, minlength=self.features) == self.rows
+        if full.any():
+            self.centre.index_add_(0, columns, values.double()).mul_(full).div_(self.rows)
+            self._parts = starts, columns, values - self.centre[columns]
 
     def arrays(self) -> tuple[Any, Any]:
         return None, tuple(part.numpy() for part in self._parts)

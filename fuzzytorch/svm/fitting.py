@@ -80,7 +80,7 @@ def _design(x: Tensor, kernel: str, centred: bool) -> Design:
     design = (
         Dense(x, kernel == "rbf" or (centred and kernel == "linear"))
         if x.layout == torch.strided
-        else Sparse(x.to_sparse_csr())
+        else Sparse(x.to_sparse_csr(), kernel == "rbf" or centred)
     )
     if not design.mean_square < math.inf:
         rows = (
@@ -110,7 +110,7 @@ class _Task:
         max_iter: int | None = None,
     ) -> None:
         _require("tol", tol, lambda v: 0 < v < 1, "between 0 and 1")
-        _require("gamma", gamma, lambda v: 0 < v < math.inf, "above 0")
+        _require("gamma", gamma, lambda v: 0 < v < math.inf, "above 0, or for an estimator 'scale'")
         _require("epsilon", epsilon or 0, lambda v: 0 <= v < math.inf, "0 or more")
         self.limit = math.inf if max_iter is None else max_iter
         _require("max_iter", self.limit, lambda v: v >= 1, "None or at least 1")
@@ -202,6 +202,33 @@ class _Task:
             point if self.kernel is None else point._replace(weights=torch.zeros_like(point.alphas))
         )
 
+    def _checked_gaps(self, proof: Proof, C: float, iterations: int) -> np.ndarray:
+        gaps, advice = (
+            relative_gaps(proof),
+            "scale and centre the columns (preprocess='standard'), or lower C",
+        )
+        if (
+            isinstance(self.kernel, similarity.Precomputed)
+            and (proof.dual - proof.primal > 1e-3 * abs(proof.primal)).any()
+        ):
+            raise ValueError(similarity.NOT_A_KERNEL)
+        if math.inf == C and gaps.max() > 0.999 and iterations < self.limit:
+            raise ValueError(
+                f"no hard margin was found: the classes overlap, or nearly so; {advice}"
+            )
+        if not gaps.max() <= self.tol:
+            reason = (
+                "max_iter was reached"
+                if iterations >= self.limit
+                else f"rounding allows no better; {advice}"
+            )
+            message = (
+                f"the solver stopped at a relative duality gap of {gaps.max():.3g}, above "
+                f"tol={self.tol:g}"
+            )
+            warnings.warn(f"{message}: {reason}", NotConvergedWarning, 6)
+        return gaps
+
     def solve(self, C: float, point: Point) -> Solution:
         space, count, iterations = self._space(C), len(self.positives), 0
         proof, step = Proof(np.empty(count), np.empty(count)), 1
@@ -223,19 +250,7 @@ class _Task:
                 solve_in_blocks(self.kernel, *task) if space is None else solve_box(space, *task)
             )
             (proof.primal[lines], proof.dual[lines]), iterations = found, max(iterations, taken)
-        gaps = relative_gaps(proof)
-        if not gaps.max() <= self.tol:
-            reason = (
-                "max_iter was reached" if iterations >= self.limit else "rounding allows no better"
-            )
-            warnings.warn(
-                (
-                    f"the solver stopped at a relative duality gap of {gaps.max():.3g}, above "
-                    f"tol={self.tol:g}: {reason}"
-                ),
-                NotConvergedWarning,
-                4,
-            )
+        gaps = self._checked_gaps(proof, C, iterations)
         w, intercepts = (
             point.weights,
             torch.tensor(point.intercepts + self.offset, device=point.weights.device),
@@ -285,7 +300,7 @@ def solve(x: Tensor, y: Tensor, C: float = 1.0, **options: Unpack[Options]) -> S
 
     Args:
         x: (rows, features), dense or sparse; or for a precomputed kernel, (rows, rows).
-        y: Labels. With two, the larger is positive; with more, each is set against the rest.
+        y: Numeric labels. With two, the larger is positive; with more, each is set against the rest.
         C: `math.inf` gives the hard margin.
         sample_weight: The s_i.
         epsilon: Makes it a regression, with the loss `max(0, |y_i - w . x_i - b| - epsilon)`.

@@ -19,7 +19,8 @@ GROWTH = 3.0  # sigma rises by this many times itself, or by less after a step t
 EASY_STEPS = 2
 SETTLED = 0.03  # a proximal step ends when a Newton step gains less than this share of its size
 FIRST_SIGMA = 100.0  # at most, over a row's squared length
-LARGEST_SIGMA = 1e30
+LEAST_SIGMA = 1e-6  # and at least, over the width of a multiplier's box
+MOST_GROWTH = 1e30
 PATIENCE = 40  # steps without a better gap, or a larger sigma
 THINNEST_MARGIN = 1e-11  # beside the spread of the rows
 
@@ -45,11 +46,12 @@ def loss_of(box: Box, regulariser: np.ndarray, totals: Totals) -> np.ndarray:
 
 
 def _first_sigmas(design: Design, box: Box) -> np.ndarray:
-    widths = (box.high - box.low).mean(1) / box.targets.abs().mean(1)
-    return (
-        np.minimum(np.nan_to_num(on_host(widths), nan=np.inf), FIRST_SIGMA / design.mean_square)
-        + 1e-300
+    sizes, first = (
+        box.targets.abs().mean(1),
+        np.full(len(box.targets), FIRST_SIGMA / design.mean_square),
     )
+    widths = on_host((box.high - box.low).mean(1) / torch.where(sizes > 0, sizes, 1.0)) + 1e-300
+    return first if box.hard else np.clip(first, LEAST_SIGMA * widths, widths)
 
 
 def _unsettled(
@@ -63,6 +65,7 @@ def _unsettled(
         if box.ridge
         else abs(g_b) * on_host(box.targets[:, :64].abs().amax(1))
     )
+    owed += g_b**2 * design.mean_square * (not box.ridge)
     if design.final:
         prices = abs(totals.dual) if box.hard else on_host(((box.high - box.low) * free).sum(1))
         owed += prices * np.sqrt(apart * design.mean_square)
@@ -74,6 +77,7 @@ def newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> 
     system, going, steps = system_for(design), np.arange(len(point.sigmas)), 0
     w, b, base, sigma = point.weights.clone(), point.intercepts.copy(), point.alphas, point.sigmas
     sigma = np.where(sigma > 0, sigma, _first_sigmas(design, box))
+    ceiling = MOST_GROWTH * sigma.max()
     scores, pulled, last = design.scores(w).add_(column(b, w)), design.pull(base), base
     gain, best, waited = np.full(len(b), np.inf), np.full(len(b), np.inf), np.zeros(len(b))
     effort = np.zeros(len(b))
@@ -93,7 +97,10 @@ def newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> 
                 ).any()
             ):
                 raise ValueError(
-                    "a hard margin (C=inf) needs separable classes, and these overlap; give a finite C"
+                    (
+                        "a hard margin (C=inf) needs a plane between each class and all the rest, "
+                        "and these overlap; give a finite C"
+                    )
                 )
             base = alphas if advance.all() else torch.where(column(advance, base), alphas, base)
             sigma, effort = (
@@ -112,12 +119,7 @@ def newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> 
         )
         waited = (waited + np.where(abs(slack) <= allowed, 1, 0.1)) * (gap >= best)
         best = np.where(advance, np.inf, np.minimum(best, gap))
-        done = (
-            (gap <= allowed)
-            | (waited > PATIENCE)
-            | (steps >= limit)
-            | (sigma * design.mean_square > LARGEST_SIGMA)
-        )
+        done = (gap <= allowed) | (waited > PATIENCE) | (steps >= limit) | (sigma > ceiling)
         if done.any():
             point.put(going[done], Point(w, b, alphas, sigma).take(np.flatnonzero(done)))
             if done.all():

@@ -10,6 +10,10 @@ from torch import Tensor
 from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, Design
 
 MOST_ROWS = 100_000
+SAMPLE_ROWS, ROUNDING = 200, 1e-5
+NOT_A_KERNEL = (
+    "a precomputed kernel must be symmetric and positive semi-definite: similarities, not distances"
+)
 CACHE_BYTES = 1 << 30
 
 
@@ -22,6 +26,15 @@ def rbf_from(products: Tensor, left_squares: Tensor, right_squares: Tensor, gamm
 class Precomputed:
     def __init__(self, matrix: Any) -> None:
         self.matrix, self.rows = matrix, matrix.rows
+        # A full test would cost more than the fit. The solver watches for what this sample misses.
+        sample = self.among(
+            torch.arange(0, self.rows, self.rows // SAMPLE_ROWS + 1, device=matrix.centre.device)
+        )
+        room = ROUNDING * sample.abs().max()
+        if (sample - sample.T).abs().max() > room or torch.linalg.eigvalsh(sample)[0] < -room * len(
+            sample
+        ):
+            raise ValueError(NOT_A_KERNEL)
 
     def among(self, rows: Tensor) -> Tensor:
         return self.matrix.entries(rows, rows)

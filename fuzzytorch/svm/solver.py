@@ -149,4 +149,4 @@ def solve_box(
 
 
 def relative_gaps(proof: Proof) -> np.ndarray:
-    return (proof.primal - proof.dual).clip(min=0) / np.maximum(proof.primal, 1e-300)
+    return ((proof.primal - proof.dual) / np.maximum(proof.primal, 1e-300)).clip(0, 1)

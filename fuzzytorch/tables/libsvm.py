@@ -41,6 +41,13 @@ def is_libsvm(path: Path, encoding: str | None = None) -> bool:
     return bool(lines and _LINE.match(lines[0]))
 
 
+def refuse_libsvm(path: Path, encoding: str | None) -> None:
+    if is_libsvm(path, encoding):
+        raise ValueError(
+            f"{path}: a LIBSVM file goes with `fit --model svm` or `fuzzy`; this needs a table"
+        )
+
+
 def _parse(lines: pd.Series) -> SparseRows:
     text = pa.table({"lines": lines})[0].combine_chunks()
     text = pc.utf8_trim_whitespace(pc.list_element(pc.split_pattern(text, "#", max_splits=1), 0))
@@ -103,6 +110,10 @@ def read_libsvm(table: Table) -> SparseRows:
     for part in parts:
         part.matrix.resize(len(part.labels), width)
     labels = pd.concat(part.labels for part in parts)
+    if (several := labels.str.contains(",", na=False)).any():
+        raise ValueError(
+            f"{table.path}: row {several.idxmax()} has several labels; a model takes one"
+        )
     spellings = pd.Series(labels.dropna().unique(), dtype=object)
     first = (
         spellings.groupby(pd.to_numeric(spellings, errors="coerce"))

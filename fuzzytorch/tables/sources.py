@@ -143,7 +143,7 @@ def npy(path: Path) -> Source:
 
 
 def workbook(path: Path) -> Source:
-    """The first sheet that has anything on it."""
+    """The first sheet that has anything on it, but for a cover of one line."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -151,7 +151,11 @@ def workbook(path: Path) -> Source:
             sheets = (
                 book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names
             )
-            cells = next((sheet for sheet in sheets if sheet), [])
+            cells: list[Any] = []
+            for sheet in sheets:
+                cells = sheet or cells
+                if sum(any(cell != "" for cell in row) for row in sheet) > 1:
+                    break
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook: {error}") from None
     rows = [

@@ -80,6 +80,7 @@ def _csv_cells(column: Any) -> Any:
 def _csv_lines(columns: Iterable[Any]) -> bytes:
     """Quoted only where needed, which Arrow's own writer cannot do."""
     lines = pc.binary_join_element_wise(*map(_csv_cells, columns), ",")
+    lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # readers would skip an empty line
     lines = pa.chunked_array([lines]) if isinstance(lines, pa.Array) else lines
     whole = pa.ListArray.from_arrays([0, len(lines)], lines.combine_chunks())
     return pc.binary_join(whole, "\n")[0].as_buffer().to_pybytes() + b"\n" if len(lines) else b""

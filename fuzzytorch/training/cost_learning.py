@@ -17,6 +17,7 @@ from fuzzytorch.edit.encoding import concatenate
 from fuzzytorch.edit.problem import Normalize, check_pairs
 from fuzzytorch.training.cost_objective import Contest, CostObjective
 from fuzzytorch.training.loop import Loop, Schedule, plain_loop, training_mode
+from fuzzytorch.training.splits import seed_from
 
 MOST_SYMBOLS = 128  # the commonest get costs of their own
 ROUNDS = 3
@@ -66,7 +67,7 @@ def learn_costs(
     costs: Any = None,
     normalize: Normalize = False,
     device: Device = "auto",
-    random_state: int = 0,
+    random_state: Any = 0,
     loop: Loop = plain_loop,
 ) -> edit.Costs:
     """Costs under which each `wrong[i]` is nearer to `right[i]` than to any other of the `choices`.
@@ -98,7 +99,7 @@ def learn_costs(
             CostObjective(queries, pool, start, symbols, normalize, False),
             find,
             device,
-            random_state,
+            seed_from(random_state),
             loop,
         )
 

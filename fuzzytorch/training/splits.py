@@ -1,9 +1,11 @@
 """Choosing rows to hold out."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.utils import check_random_state
 
 # Above this many groups, random ones balance the classes well enough, and far sooner.
 MOST_GROUPS_TO_BALANCE = 100
@@ -36,3 +38,7 @@ def assign_folds(
     needed = folds_with_class[labels] == 1
     fold[needed if groups is None else np.isin(groups, groups[needed])] = -1
     return fold
+
+
+def seed_from(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -46,7 +46,10 @@ def batch_inference(device):
         words = [*PREDICT.split(), "--device", device]
         peer = {"pyarrow, only reading and writing": command_time("-c", ONLY_ARROW)}
         report(f"{ROWS:,} x 32", command_time("-m", "fuzzytorch", *words), peer, round(1 / 1.5, 2))
-        code = f"import os, harness, fuzzytorch.cli.main as m; os.chdir({folder!r}); m.main({words}); print(harness.peak_memory())"
+        code = (
+            f"import os, harness, fuzzytorch.cli.main as m; os.chdir({folder!r}); m.main({words}); "
+            "print(harness.peak_memory())"
+        )
         print(f"\n- The process peaks at {in_new_process(code) / 1e6:.0f} MB (target 1,000)")
 
 
@@ -71,7 +74,10 @@ def sweeps_and_start(device):
                 ]
             )
     print(
-        f"- Each further run of a sweep, its six small fits included: {seconds((times[1] - times[0]) / 20)} (target 0.5 s)"
+        (
+            "- Each further run of a sweep, its six small fits included: "
+            f"{seconds((times[1] - times[0]) / 20)} (target 0.5 s)"
+        )
     )
     print(
         f"- `fuzzytorch --help`: {seconds(command_time('-m', 'fuzzytorch', '--help'))} (target 0.3 s)"
@@ -85,14 +91,20 @@ def matching(device):
         lambda: ft.match_groups(isear, "label", "country", "person", device=device)
     )
     print(
-        f"- ISEAR by country, 1,000 rounds of the bootstrap and of each test: {seconds(time)} (target 10 s), accuracy {result.accuracy:.3f} (target 0.92)"
+        (
+            f"- ISEAR by country, 1,000 rounds of the bootstrap and of each test: {seconds(time)} "
+            f"(target 10 s), accuracy {result.accuracy:.3f} (target 0.92)"
+        )
     )
     X = np.random.default_rng(0).random((1_000_000, 32), np.float32)
     size, time = timed(
         lambda: extra_memory(lambda: ft.match_individuals(X, 5, queries=X[:1000], device=device))
     )
     print(
-        f"- The 5 most similar of 1,000,000 x 32 rows, for 1,000 queries: {seconds(time)}, and {size / 1e6:.0f} MB"
+        (
+            f"- The 5 most similar of 1,000,000 x 32 rows, for 1,000 queries: {seconds(time)}, and "
+            f"{size / 1e6:.0f} MB"
+        )
     )
 
 

@@ -95,7 +95,10 @@ def test_an_edit_model_keeps_strings_as_strings(command, tmp_path):
         "a",
         "b",
     ]
-    assert len(table(command("predict", "m.safetensors", "codes.csv"))) == 12
+    assert (
+        table(command("predict", "m.safetensors", "codes.csv"))["prediction"].tolist()
+        == ["a", "b", "c", ""] * 3
+    )
     command("explain", "m.safetensors", "new.txt")
 
 

@@ -46,7 +46,7 @@ def test_costs_from_a_table_or_a_saved_file(command, files, tmp_path):
     for name in ("costs.csv", "costs.safetensors"):
         assert table(command("search", "words.txt", "--within", 0.5, "--costs", name))[
             "distance"
-        ].tolist() == ["0.25", "0"]
+        ].tolist() == ["0.25", "0", "0", "0.25"]
 
 
 @pytest.mark.parametrize(

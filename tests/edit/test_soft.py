@@ -121,3 +121,13 @@ def test_bad_input():
         SoftEditDistance()(attributed(["a"], 0), attributed(["a"], 0))
     with pytest.raises(MemoryError, match="sequences this long"):
         SoftEditDistance()(["a" * 500_000], ["b" * 500_000])
+
+
+def test_any_kind_of_alphabet():
+    assert SoftEditDistance(alphabet=torch.arange(2)).alphabet == (0, 1)
+    assert (
+        edit.paired(
+            [b"a"], [b"b"], costs=Costs(substitute=torch.eye(2).flip(0) / 4, alphabet=b"ab")
+        )
+        == 0.25
+    )

@@ -103,3 +103,14 @@ def test_gestures_by_people_never_seen(real_data):
     known = frame["person"] > 3
     model = ft.EditNeighborsClassifier().fit(frame["points"][known], frame["label"][known])
     assert model.score(frame["points"][~known], frame["label"][~known]) > 0.98
+
+
+def test_input_that_could_never_match():
+    model = ft.EditNeighborsClassifier().fit(
+        [[(0, 0), (9, 0), (9, 9)], [(0, 0), (0, 9), (9, 9)]], ["right", "up"]
+    )
+    assert model.predict([[(1, 1), (1, 8), (8, 8)]]) == "up"
+    with pytest.raises(ValueError, match="symbols are like 1"):
+        model.fit([[1, 2], [3]], [0, 1]).predict(["1 2"])
+    with pytest.raises(ValueError, match="measurements"):
+        model.fit(np.eye(2) / 3, [0, 1])

@@ -35,7 +35,7 @@ def test_runs_on_other_folds_are_not_tested_against_each_other(command):
         "evaluation.seed=0,1",
         *QUIET,
     )
-    command("compare", "multirun")
+    assert "Wilcoxon" not in command("compare", "multirun").out
     table = pd.read_csv("multirun/comparison.csv")
     assert table["data"].nunique() == 2 and set(table["model"]) == {
         "closed_form sets=2",

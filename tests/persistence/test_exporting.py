@@ -34,3 +34,13 @@ def test_exported_models_give_the_same_scores(people, tmp_path, model):
         torch.testing.assert_close(
             torch.export.load(tmp_path / "m.pt2").module()(rows), expected, atol=1e-3, rtol=1e-4
         )
+
+
+def test_timestamps_are_not_rounded(tmp_path):
+    x = 1.7e9 + torch.arange(40.0, dtype=torch.float64)[:, None]
+    ft.export(
+        ft.FuzzyProjectionClassifier(learn=False, device="cpu").fit(x, torch.arange(40) // 20),
+        tmp_path / "m.onnx",
+    )
+    scores = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"rows": x.numpy()})[0]
+    assert scores.argmax(1).tolist() == [0] * 20 + [1] * 20

@@ -199,3 +199,25 @@ def test_an_iteration_limit_is_reported_with_the_gap(where):
 def test_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
         svm.solve(**{"x": BOOK, "y": SIDES} | change)
+
+
+def test_distances_are_not_a_kernel():
+    x, y = map(torch.tensor, problem())
+    with pytest.raises(ValueError, match="not distances"):
+        svm.solve(torch.cdist(x, x), y, kernel="precomputed")
+
+
+@pytest.mark.filterwarnings("error::fuzzytorch.svm.NotConvergedWarning")
+@pytest.mark.parametrize("sparse", [False, True])
+def test_timestamps_and_other_huge_columns(where, sparse):
+    x, y = (torch.tensor(part, device=where) for part in problem())
+    form, stamps = (
+        torch.Tensor.to_sparse_csr if sparse else torch.clone,
+        1.7e9 + 1e8 * torch.rand_like(x[:, :1]),
+    )
+    assert svm.solve(form(x + 1e5), y).objective == pytest.approx(
+        svm.solve(x, y).objective, rel=2e-4
+    )
+    assert svm.solve(form(x + 1e3), x[:, 0] > 0.1, math.inf).gap <= 1e-4
+    for data in (torch.cat([x, stamps], 1), x * 1e9):
+        assert svm.solve(form(data), y).objective <= svm.solve(x, y).objective * (1 + 2e-4)
