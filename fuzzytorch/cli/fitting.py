@@ -130,10 +130,8 @@ def fit_file(arguments: argparse.Namespace) -> None:
         and (numbers % 1).any()
     ):
         raise ValueError(
-            (
-                f"{table.path}: column {label!r} holds measurements, not classes; for those, use "
-                "SupportVectorRegressor in Python"
-            )
+            f"{table.path}: column {label!r} holds measurements, not classes; for those, use "
+            "SupportVectorRegressor in Python"
         )
     with table.naming_errors():
         model = fit_rows(clone(estimator), X, y, groups)

@@ -72,10 +72,8 @@ def encode_as(strings: Any, reading: str, closed: bool) -> edit.Encoded:
     encoded = edit.encode(strings)
     if any(isinstance(symbol, float) and symbol % 1 for symbol in encoded.alphabet):
         raise ValueError(
-            (
-                "the symbols are measurements, which would never match; give them as the "
-                "attributes of edit.Attributed strings, or use another model"
-            )
+            "the symbols are measurements, which would never match; give them as the "
+            "attributes of edit.Attributed strings, or use another model"
         )
     return encoded
 

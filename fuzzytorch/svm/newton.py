@@ -97,10 +97,8 @@ def newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> 
                 ).any()
             ):
                 raise ValueError(
-                    (
-                        "a hard margin (C=inf) needs a plane between each class and all the rest, "
-                        "and these overlap; give a finite C"
-                    )
+                    "a hard margin (C=inf) needs a plane between each class and all the rest, "
+                    "and these overlap; give a finite C"
                 )
             base = alphas if advance.all() else torch.where(column(advance, base), alphas, base)
             sigma, effort = (

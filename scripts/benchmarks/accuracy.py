@@ -177,10 +177,8 @@ def strings(device):
             )
             right = (words[found] == frame["label"]).mean()
             print(
-                (
-                    f"| {data} | {name} | {right:.1%} | {f'{fit:.0f} s' if costs else ''} | "
-                    f"{predict:.1f} s | {target if costs else ''} |"
-                )
+                f"| {data} | {name} | {right:.1%} | {f'{fit:.0f} s' if costs else ''} | "
+                f"{predict:.1f} s | {target if costs else ''} |"
             )
 
 

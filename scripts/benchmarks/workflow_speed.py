@@ -74,10 +74,8 @@ def sweeps_and_start(device):
                 ]
             )
     print(
-        (
-            "- Each further run of a sweep, its six small fits included: "
-            f"{seconds((times[1] - times[0]) / 20)} (target 0.5 s)"
-        )
+        "- Each further run of a sweep, its six small fits included: "
+        f"{seconds((times[1] - times[0]) / 20)} (target 0.5 s)"
     )
     print(
         f"- `fuzzytorch --help`: {seconds(command_time('-m', 'fuzzytorch', '--help'))} (target 0.3 s)"
@@ -91,20 +89,16 @@ def matching(device):
         lambda: ft.match_groups(isear, "label", "country", "person", device=device)
     )
     print(
-        (
-            f"- ISEAR by country, 1,000 rounds of the bootstrap and of each test: {seconds(time)} "
-            f"(target 10 s), accuracy {result.accuracy:.3f} (target 0.92)"
-        )
+        f"- ISEAR by country, 1,000 rounds of the bootstrap and of each test: {seconds(time)} "
+        f"(target 10 s), accuracy {result.accuracy:.3f} (target 0.92)"
     )
     X = np.random.default_rng(0).random((1_000_000, 32), np.float32)
     size, time = timed(
         lambda: extra_memory(lambda: ft.match_individuals(X, 5, queries=X[:1000], device=device))
     )
     print(
-        (
-            f"- The 5 most similar of 1,000,000 x 32 rows, for 1,000 queries: {seconds(time)}, and "
-            f"{size / 1e6:.0f} MB"
-        )
+        f"- The 5 most similar of 1,000,000 x 32 rows, for 1,000 queries: {seconds(time)}, and "
+        f"{size / 1e6:.0f} MB"
     )
 
 

@@ -29,7 +29,7 @@ def test_a_dot_is_the_empty_string():
 
 @pytest.mark.parametrize("count", [None, 12])
 def test_a_closed_contour_may_start_anywhere(count):
-    code = "00001223444566"
+    code = "000012234445666"
     first, *others = edit.segments_from_chain(
         [code[i:] + code[:i] for i in range(len(code))], count, closed=True
     )

@@ -16,7 +16,11 @@ TO_A_TOLERANCE = {
 }
 
 
-WRONG_WIDTH = {"check_estimators_nan_inf": "its rows are also too short, which is reported first"}
+NOT_KERNELS = {
+    "check_estimators_nan_inf": "its rows are also too short, which is reported first",
+    "check_estimators_dtypes": "rounding to integers makes its matrix indefinite",
+    "check_positive_only_tag_during_fit": "subtracting the mean makes its matrix indefinite",
+}
 
 
 @parametrize_with_checks(
@@ -27,7 +31,7 @@ WRONG_WIDTH = {"check_estimators_nan_inf": "its rows are also too short, which i
         ft.SupportVectorRegressor(),
     ],
     expected_failed_checks=lambda model: (
-        TO_A_TOLERANCE | (WRONG_WIDTH if model.kernel == "precomputed" else {})
+        TO_A_TOLERANCE | (NOT_KERNELS if model.kernel == "precomputed" else {})
     ),
 )
 def test_scikit_learn_checks(estimator, check):
