@@ -26,7 +26,7 @@ class EditExplanation:
         )
 
     def row(self, position: int) -> pd.DataFrame:
-        """A string's neighbours, nearest first: training row, class, distance, vote and alignment."""
+        """A string's neighbours, by rank: training row, class, distance, vote and alignment."""
         model, query = (
             self.model,
             self._strings[reasons.checked_position(position, len(self._strings))],
@@ -41,7 +41,7 @@ class EditExplanation:
             "distance": distances,
         }
         return pd.DataFrame(
-            columns | {"vote": model.votes(distances[None])[0], "alignment": alignments}
+            columns | {"vote": model.votes(distances[None], rows[None])[0], "alignment": alignments}
         )
 
     def costs(self) -> pd.DataFrame:

@@ -105,14 +105,17 @@ def segments_from_chain(
     radians = np.radians(directions)
     moves = np.c_[np.cos(radians), np.sin(radians)].round(12)
     moves /= np.abs(moves).max(1, keepdims=True)
+    # Some codes give the even digits to the diagonals; an outline then closes only if read so.
+    readings = [moves, moves / np.square(moves).sum(1, keepdims=True) * 2**0.5][: 1 + closed]
     digits, found = {key: i for i in range(len(moves)) for key in (i, str(i))}, []
     for row, code in _many(codes, "chain codes"):
         try:
-            steps = moves[[digits[digit] for digit in code]]
+            picks = [digits[digit] for digit in code]
         except (KeyError, TypeError):
             raise ValueError(
                 f"row {row}: a chain code takes the digits 0 to {len(moves) - 1}, not {code!r:.60}"
             ) from None
+        steps = min((m[picks] for m in readings), key=lambda s: np.hypot(*s.sum(0)).round(6))
         found.append(_segments(steps, count, closed))
     return found
 

@@ -23,6 +23,8 @@ from fuzzytorch.training.loop import Loop, plain_loop
 from fuzzytorch.training.splits import seed_from
 
 AUTO_NEIGHBORS = 10
+MOST_ROWS_SCALED = 20_000  # by default, since it compares every pair
+CANDIDATES = 40  # more neighbours than asked for, among which scaling chooses
 
 
 class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
@@ -35,6 +37,9 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         weights: "distance" gives the nearest a vote of 1 and the farthest 0, in proportion between
             (Dudani's rule), and exact matches all votes. Or "uniform". The nearest breaks a tie.
         normalize: As for `edit.cdist`; "auto" is "sum" for learned costs, and otherwise False.
+        local_scaling: Rank an example by its distance over the root of its mean distance to its own
+            10 nearest, so that bland examples do not draw every query. "auto" does so for learned
+            costs, points and chain codes, up to 20,000 examples.
         read_as: "symbols"; "words", to split text at spaces; or pen "points" or "chain" codes,
             which become 64 line segments. "auto" is points where they look so, and else symbols.
         closed: The points or chain codes are outlines that may start anywhere.
@@ -46,6 +51,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
     """
 
     examples_: edit.Encoded
+    scales_: np.ndarray | None
     codes_: np.ndarray  # each example's position in `classes_`
 
     def __init__(
@@ -56,6 +62,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         *,
         weights: str = "distance",
         normalize: Any = "auto",
+        local_scaling: bool | str = "auto",
         read_as: str = "auto",
         closed: bool = False,
         device: Device = "auto",
@@ -66,6 +73,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         self.learn_costs = learn_costs
         self.weights = weights
         self.normalize = normalize
+        self.local_scaling = local_scaling
         self.read_as = read_as
         self.closed = closed
         self.device = device
@@ -80,6 +88,10 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         normalisation_of(self._normalize)
         if self.weights not in ("distance", "uniform"):
             raise ValueError(f"weights must be 'distance' or 'uniform', not {self.weights!r}")
+        if self.local_scaling not in ("auto", True, False):
+            raise ValueError(
+                f"local_scaling must be 'auto', True or False, not {self.local_scaling!r}"
+            )
         strings, name = one_column(X, None)
         reading = reading_of(strings, self.read_as)
         examples = encode_as(strings, reading, self.closed)
@@ -105,7 +117,39 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
             labels,
         )
         self.schema_ = Schema((Column(name or "string", "verbatim"),), name is not None)
+        helps = (self.learn_costs or reading in ("points", "chain")) and AUTO_NEIGHBORS < len(
+            examples
+        ) <= MOST_ROWS_SCALED
+        self.scales_ = (
+            self._scales()
+            if (helps if self.local_scaling == "auto" else self.local_scaling)
+            else None
+        )
         return self
+
+    def _nearest(self, queries: edit.Encoded, count: int) -> tuple[np.ndarray, ...]:
+        found = edit.topk(
+            queries,
+            self.examples_,
+            count,
+            costs=self.costs_,
+            normalize=self._normalize,
+            device=self.device,
+        )
+        return tuple(part.numpy(force=True) for part in found)
+
+    def _scales(self) -> np.ndarray:
+        spacing = (
+            self._nearest(self.examples_, AUTO_NEIGHBORS + 1)[0][:, 1:]
+            .astype(np.float64)
+            .clip(max=1e30)
+            .mean(1)
+        )
+        # The floor is for strings that have many copies.
+        return np.sqrt(spacing.clip(min=np.median(spacing) / 4 or spacing.mean() / 4 or 1))
+
+    def _ranked(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return distances.astype(np.float64) / (1 if self.scales_ is None else self.scales_[rows])
 
     @property
     def _normalize(self) -> Normalize:
@@ -134,27 +178,23 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
     def kneighbors(
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """The distances to the examples that decide, and their training rows: nearest first."""
+        """The distances to the examples that decide, and their training rows, by rank."""
         queries, count = (
             self.encode(X),
             self._count(
                 self.n_neighbors if n_neighbors is None else n_neighbors, len(self.examples_)
             ),
         )
-        found = edit.topk(
-            queries,
-            self.examples_,
-            count,
-            costs=self.costs_,
-            normalize=self._normalize,
-            device=self.device,
+        found = self._nearest(queries, count + CANDIDATES * (self.scales_ is not None))
+        order = self._ranked(*found).argsort(1, kind="stable")[:, :count]
+        distances, rows = (
+            inputs.like_input(np.take_along_axis(part, order, 1), X) for part in found
         )
-        distances, rows = (inputs.like_input(part, X) for part in found)
         return (distances, rows) if return_distance else rows
 
-    def votes(self, distances: np.ndarray) -> np.ndarray:
+    def votes(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Each neighbour's share of its row's vote."""
-        d = distances.astype(np.float64).clip(max=1e300)
+        d = self._ranked(distances, rows).clip(max=1e300)
         span, votes = d[:, -1:] - d[:, :1], np.ones(d.shape)
         if self.weights == "distance":
             np.divide(d[:, -1:] - d, span, out=votes, where=span > 0)
@@ -166,7 +206,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         distances, rows = self.kneighbors(self.encode(X))
         shares = torch.zeros(len(rows), len(self.classes_), dtype=torch.float64)
         return shares.scatter_add_(
-            1, torch.from_numpy(self.codes_[rows]), torch.from_numpy(self.votes(distances))
+            1, torch.from_numpy(self.codes_[rows]), torch.from_numpy(self.votes(distances, rows))
         )
 
     def _probabilities(self, scores: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
     Args:
         sets: A count or "auto"; or a list, or a dict by column name or position, of counts and
             lists of fuzzy sets. "auto" gives a column with up to 10 values a set for each, and any
-            other 5 sets (10 where learning finds that better on held-out rows).
+            other 5 sets (2 or 10 where learning finds that better on held-out rows).
         shape: A name in `fuzzy.SHAPES` or your own function of z, or a list or dict of them.
         learn: If False, the published closed form: each class's mean vector, on fixed sets.
         prototypes: How many a class; "auto" chooses 1, 4 or 16 on held-out rows.
@@ -103,9 +103,9 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
                 )
             else:
 
-                def finer() -> Fuzzifier | None:
-                    other = self._place(schema, x, weights, 2 * AUTO_SETS)
-                    return other if other.out_features > fuzzifier.out_features else None
+                def placed(count: int) -> Fuzzifier | None:
+                    other = self._place(schema, x, weights, count)
+                    return other if other.out_features != fuzzifier.out_features else None
 
                 used = balanced > 0
                 present, codes = np.unique(labels.codes[used], return_inverse=True)
@@ -117,7 +117,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
                 seed = seed_from(self.random_state)
                 learned = learn_projection(
                     fuzzifier,
-                    finer,
+                    placed,
                     rows,
                     None if groups is None else groups[used],
                     prototypes,

@@ -104,6 +104,7 @@ class Edit(Model):
     learn_costs: bool = True
     weights: str = "distance"
     normalize: Any = "auto"
+    local_scaling: Any = "auto"
     read_as: str = "auto"
     closed: bool = False
 

@@ -25,6 +25,7 @@ def _pack(model: EditNeighborsClassifier) -> tuple[Facts, Tensors]:
         "offsets": examples.offsets,
         "attributes": examples.attributes,
         "codes": model.codes_,
+        "scales": model.scales_,
     }
     tensors = {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
     return facts | {"alphabet": examples.alphabet, "periods": examples.periods}, tensors
@@ -46,6 +47,9 @@ def _unpack(facts: Facts, tensors: Tensors) -> EditNeighborsClassifier:
         ids.int().numpy(), offsets.long().numpy(), alphabet, attributes, periods
     )
     model.codes_ = codes.long().numpy()
+    model.scales_ = (
+        tensors["scales"].reshape(len(codes)).double().numpy() if "scales" in tensors else None
+    )
     return model
 
 

@@ -22,6 +22,7 @@ ENOUGH_HELD_OUT = 3000  # rows; small tables hold out several folds in turn to g
 MOST_SEARCH_ROWS = 100_000
 CHECKPOINTS = 4
 PROTOTYPE_COUNTS = (4, 16)
+COARSE_SETS, FINE_SETS = 2, 10
 ROWS_A_PROTOTYPE = 8
 ROWS_FOR_FINER_SETS = 2000
 CLASS_FREEDOMS = (0.04, 0.25, 1.5, 12.0)
@@ -163,12 +164,17 @@ def _brier_scores(scores: Tensor, held: Rows) -> Tensor:
 def _choose(
     search: Search,
     fuzzifier: Fuzzifier,
-    finer: Callable[[], Fuzzifier | None],
+    placed: Callable[[int], Fuzzifier | None],
     prototypes: int | None,
 ) -> Trial:
     """Grow the model for as long as the held-out rows approve."""
     best = search.best_of(fuzzifier, 1, [Freedom(f, f) for f in CLASS_FREEDOMS])
-    rows, least = len(search.rows.x), best.freedom.classes
+    rows = len(search.rows.x)
+    # Two sets make a column's effect nearly a straight line, which is all that few rows may bear.
+    if rows < ROWS_FOR_FINER_SETS and (other := placed(COARSE_SETS)) is not None:
+        trial = search.best_of(other, 1, [Freedom(f, f) for f in CLASS_FREEDOMS])
+        best, fuzzifier = (trial, other) if trial.error < best.error else (best, fuzzifier)
+    least = best.freedom.classes
     freedoms: Sequence[float] = PROTOTYPE_FREEDOMS
     for count in PROTOTYPE_COUNTS if prototypes is None else [prototypes] * (prototypes > 1):
         size = search.classes * count
@@ -180,7 +186,7 @@ def _choose(
         if prototypes is None and trial.error >= best.error:
             break
         best, freedoms = trial, (trial.freedom.prototypes / 5, trial.freedom.prototypes)
-    if rows >= ROWS_FOR_FINER_SETS and (other := finer()) is not None:
+    if rows >= ROWS_FOR_FINER_SETS and (other := placed(FINE_SETS)) is not None:
         tighter = Freedom(*(f / 5 for f in best.freedom))
         trial = search.best_of(other, len(best.centroids), [tighter, best.freedom])
         best = trial if trial.error < best.error else best
@@ -189,14 +195,14 @@ def _choose(
 
 def learn_projection(
     fuzzifier: Fuzzifier,
-    finer: Callable[[], Fuzzifier | None],
+    placed: Callable[[int], Fuzzifier | None],
     rows: Rows,
     groups: np.ndarray | None,
     prototypes: int | None,
     seed: int,
     loop: Loop,
 ) -> Learned:
-    """`finer` makes a second placement to try, if there is one. `loop` runs the last stage.
+    """`placed` gives another count of sets to the columns that may take one, if any may. `loop` runs the last stage.
 
     Labels are 0, 1, ... with none unused, and weights are positive.
     """
@@ -204,7 +210,7 @@ def learn_projection(
     search = Search(rows, groups, classes, fuzzifier.out_features, seed)
     schedule = schedule_for(len(rows.x), seed + 1)
     if len(search.unseen):
-        best = _choose(search, fuzzifier, finer, prototypes)
+        best = _choose(search, fuzzifier, placed, prototypes)
         two_epochs = 2 * len(rows.x) // schedule.batch_size
         length = max(schedule.steps * best.steps // search.schedule.steps, two_epochs)
         schedule = Schedule(length, schedule.batch_size, schedule.seed)

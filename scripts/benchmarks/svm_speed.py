@@ -105,14 +105,15 @@ def peer_time(make, X, y, C, goal, limit):
         process.join()
 
 
-def compare(name, X, y, device, peers, longest=15):
+def compare(name, X, y, device, peers, longest=12):
     cells, ratios, slower = [], [], []
     for C in CS:
         model = ft.SupportVectorClassifier(C, penalize_intercept=True, device=device)
-        own = best_time(lambda: model.fit(X, y), 0.1, 1)
+        own = timed(lambda: model.fit(X, y))[1]
+        own = own if own > 10 else best_time(lambda: model.fit(X, y), 0.1, 1)
         goal = model.objective_ * (1 + 1e-4)  # above the optimum, which favours the peers
         assert model.duality_gap_ <= 1e-4 and objective(model, X, y, C) <= goal
-        best, limit = "", min(PATIENCE * own, max(longest, 3 * own))
+        best, limit = "", min(PATIENCE * own, max(longest, 2 * own))
         for peer in peers:
             if (time := peer_time(peer, X, y, C, goal, limit)) < limit:
                 best, limit = peer.__name__[0].upper(), time

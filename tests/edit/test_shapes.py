@@ -55,3 +55,8 @@ def test_malformed_points_name_their_row(stroke):
         edit.segments_from_points(["0 0;1 1", stroke])
     with pytest.raises(ValueError, match="row 1"):
         edit.segments_from_chain(["01", stroke or "8"])
+
+
+def test_a_closed_code_shows_which_digits_are_the_diagonals():
+    (triangle,) = edit.segments_from_chain(["035"], None, closed=True)
+    assert_allclose(np.sort(triangle.attributes[:, 0]) * (2 + 2**0.5), [1, 1, 2**0.5])

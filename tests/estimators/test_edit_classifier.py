@@ -114,3 +114,12 @@ def test_input_that_could_never_match():
         model.fit([[1, 2], [3]], [0, 1]).predict(["1 2"])
     with pytest.raises(ValueError, match="measurements"):
         model.fit(np.eye(2) / 3, [0, 1])
+
+
+def test_local_scaling_discounts_a_crowded_example():
+    strings, labels = ["a" * n for n in [*range(12), *range(30, 250, 20)]], [0] * 12 + [1] * 11
+    plain, scaled = (
+        ft.EditNeighborsClassifier(1, local_scaling=on).fit(strings, labels) for on in (False, True)
+    )
+    assert plain.predict(["a" * 20]) == 0 and scaled.predict(["a" * 20]) == 1
+    assert scaled.kneighbors(["a" * 20])[0] == 10
