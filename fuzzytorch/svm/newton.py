@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.svm.box import NO_LIMIT, Box, Point, column, on_host, pick
+from fuzzytorch.svm.box import NO_LIMIT, Box, Point, column, on_host
 from fuzzytorch.svm.designs import Design
 from fuzzytorch.svm.kernels.rows import Totals, assess, search
 from fuzzytorch.svm.systems import ByFeatures, system_for
@@ -72,102 +72,113 @@ def _unsettled(
     return owed
 
 
+class _Run:
+    """The problems that are still being worked on. Every array has a line for each."""
+
+    def __init__(self, design: Design, box: Box, point: Point) -> None:
+        self.design, self.box, self.system = design, box, system_for(design)
+        self.w, self.b, self.base = point.weights.clone(), point.intercepts.copy(), point.alphas
+        self.sigma = np.where(point.sigmas > 0, point.sigmas, _first_sigmas(design, box))
+        self.problems, self.ceiling = np.arange(len(self.b)), MOST_GROWTH * self.sigma
+        self.scores, self.square = (
+            design.scores(self.w).add_(column(self.b, self.w)),
+            design.products((self.w,), self.w)[0],
+        )
+        self.alphas, self.pulled = self.base, design.pull(self.base)
+        self.gain, self.best = np.full((2, len(self.b)), np.inf)
+        self.effort, self.waited = np.zeros((2, len(self.b)))
+
+    def keep(self, lines: np.ndarray) -> None:
+        self.box = self.box.take(lines)
+        vars(self).update(
+            {
+                name: held[lines]
+                for name, held in vars(self).items()
+                if isinstance(held, Tensor | np.ndarray)
+            }
+        )
+        if isinstance(self.system, ByFeatures):
+            self.system.keep(lines)
+
+    def _advance(self, ready: np.ndarray, alphas: Tensor, size: np.ndarray, totals: Totals) -> None:
+        """Begin the next proximal step of those problems."""
+        if (
+            self.box.hard
+            and (
+                ready & (size < (THINNEST_MARGIN * totals.dual) ** 2 * self.design.mean_square)
+            ).any()
+        ):
+            raise ValueError(
+                "a hard margin (C=inf) needs a plane between each class and all the rest, "
+                "and these overlap; give a finite C"
+            )
+        self.base = alphas if ready.all() else torch.where(column(ready, alphas), alphas, self.base)
+        self.sigma = self.sigma * (
+            1 + ready * GROWTH * EASY_STEPS / np.maximum(self.effort, EASY_STEPS)
+        )
+        self.effort = self.effort * ~ready
+
+    def measure(self, goal: Goal) -> np.ndarray:
+        """Work out the gradient. Returns which problems are finished, or can get no further."""
+        design, box = self.design, self.box
+        alphas, self.free, totals = assess(box, self.scores, self.base, self.sigma)
+        regulariser = (self.square + box.ridge * self.b**2) / 2
+        loss = loss_of(box, regulariser, totals)
+        allowed = goal.allowed(regulariser + loss)
+        ready = (abs(loss - totals.earned) > allowed / 2) & (
+            self.gain <= SETTLED * totals.moved / self.sigma
+        )
+        if ready.any():
+            self._advance(ready, alphas, 2 * regulariser, totals)
+            alphas, self.free, totals = assess(box, self.scores, self.base, self.sigma)
+        self.pulled += design.pull(alphas - self.alphas)
+        self.alphas, self.g, self.g_b = (
+            alphas,
+            self.w - self.pulled,
+            box.ridge * self.b - totals.alphas,
+        )
+        gap = abs(loss - totals.earned)
+        if (near := gap <= allowed).any():
+            gap += _unsettled(design, box, self.g, self.g_b, self.free, totals)
+        self.waited = (self.waited + np.where(near, 1, 0.1)) * (gap >= self.best)
+        self.best = np.where(ready, np.inf, np.minimum(self.best, gap))
+        return (gap <= allowed) | (self.waited > PATIENCE) | (self.sigma > self.ceiling)
+
+    def step(self) -> None:
+        design, ridge, w, b = self.design, self.box.ridge, self.w, self.b
+        # A free intercept is damped a little, for when no row is near the margin.
+        dw, db = self.system(
+            self.g, self.g_b, self.free, self.sigma, ridge + 1e-6 * self.sigma * (not ridge)
+        )
+        along_g, along_w, along_itself = design.products((self.g, w, dw), dw)
+        line = along_g + self.g_b * db, along_w + ridge * b * db, along_itself + ridge * db**2
+        length = search(
+            self.box,
+            self.scores,
+            self.base,
+            design.scores(dw).add_(column(db, w)),
+            self.sigma,
+            line,
+        )
+        w.addcmul_(dw, column(length, w))
+        self.b, self.square = (
+            b + length * db,
+            self.square + length * (2 * along_w + length * along_itself),
+        )
+        self.gain, self.effort = -line[0] * np.maximum(length, 0.5) / 2, self.effort + 1
+
+
 def newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> int:
     """Improve `point` in place until its gap seems within the goal. Returns the steps taken."""
-    system, going, steps = system_for(design), np.arange(len(point.sigmas)), 0
-    w, b, base, sigma = point.weights.clone(), point.intercepts.copy(), point.alphas, point.sigmas
-    sigma = np.where(sigma > 0, sigma, _first_sigmas(design, box))
-    ceiling = MOST_GROWTH * sigma.max()
-    scores, pulled, last = design.scores(w).add_(column(b, w)), design.pull(base), base
-    gain, best, waited = np.full(len(b), np.inf), np.full(len(b), np.inf), np.zeros(len(b))
-    effort = np.zeros(len(b))
-    square = design.products((w,), w)[0]
+    run, steps = _Run(design, box, point), 0
     while True:
-        alphas, free, totals = assess(box, scores, base, sigma)
-        regulariser = (square + box.ridge * b**2) / 2
-        loss = loss_of(box, regulariser, totals)
-        allowed, slack = goal.allowed(regulariser + loss), loss - totals.earned
-        advance = (abs(slack) > allowed / 2) & (gain <= SETTLED * totals.moved / sigma)
-        if advance.any():
-            if (
-                box.hard
-                and (
-                    advance
-                    & (2 * regulariser < (THINNEST_MARGIN * totals.dual) ** 2 * design.mean_square)
-                ).any()
-            ):
-                raise ValueError(
-                    "a hard margin (C=inf) needs a plane between each class and all the rest, "
-                    "and these overlap; give a finite C"
-                )
-            base = alphas if advance.all() else torch.where(column(advance, base), alphas, base)
-            sigma, effort = (
-                sigma
-                * np.where(advance, 1 + GROWTH * EASY_STEPS / np.maximum(effort, EASY_STEPS), 1),
-                effort * ~advance,
+        if (done := run.measure(goal) | (steps >= limit)).any():
+            point.put(
+                run.problems[done],
+                Point(run.w, run.b, run.alphas, run.sigma).take(np.flatnonzero(done)),
             )
-            alphas, free, totals = assess(box, scores, base, sigma)
-            slack = loss - totals.earned
-        pulled, last = pulled.add_(design.pull(alphas - last)), alphas
-        g, g_b = w - pulled, box.ridge * b - totals.alphas
-        gap = (
-            abs(slack) + _unsettled(design, box, g, g_b, free, totals)
-            if (abs(slack) <= allowed).any()
-            else abs(slack)
-        )
-        waited = (waited + np.where(abs(slack) <= allowed, 1, 0.1)) * (gap >= best)
-        best = np.where(advance, np.inf, np.minimum(best, gap))
-        done = (gap <= allowed) | (waited > PATIENCE) | (steps >= limit) | (sigma > ceiling)
-        if done.any():
-            point.put(going[done], Point(w, b, alphas, sigma).take(np.flatnonzero(done)))
             if done.all():
                 return steps
-            left = np.flatnonzero(~done)
-            if isinstance(system, ByFeatures):
-                system.keep(left)
-            box, held = (
-                box.take(left),
-                (
-                    going,
-                    w,
-                    b,
-                    base,
-                    sigma,
-                    scores,
-                    pulled,
-                    last,
-                    best,
-                    waited,
-                    effort,
-                    square,
-                    free,
-                    g,
-                    g_b,
-                ),
-            )
-            (
-                going,
-                w,
-                b,
-                base,
-                sigma,
-                scores,
-                pulled,
-                last,
-                best,
-                waited,
-                effort,
-                square,
-                free,
-                g,
-                g_b,
-            ) = (pick(h, left) for h in held)
-        # A free intercept is damped a little, for when no row is near the margin.
-        dw, db = system(g, g_b, free, sigma, box.ridge + 1e-6 * sigma * (not box.ridge))
-        along_g, along_w, along_itself = design.products((g, w, dw), dw)
-        line = along_g + g_b * db, along_w + box.ridge * b * db, along_itself + box.ridge * db**2
-        length = search(box, scores, base, design.scores(dw).add_(column(db, w)), sigma, line)
-        w.addcmul_(dw, column(length, w))
-        b, square = b + length * db, square + length * (2 * along_w + length * along_itself)
-        effort += 1
-        gain, steps = -line[0] * np.maximum(length, 0.5) / 2, steps + 1
+            run.keep(np.flatnonzero(~done))
+        run.step()
+        steps += 1

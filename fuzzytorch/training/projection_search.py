@@ -202,7 +202,7 @@ def learn_projection(
     seed: int,
     loop: Loop,
 ) -> Learned:
-    """`placed` gives another count of sets to the columns that may take one, if any may. `loop` runs the last stage.
+    """`placed` tries another count of sets, if any column may take one. `loop` runs the last stage.
 
     Labels are 0, 1, ... with none unused, and weights are positive.
     """

@@ -98,7 +98,7 @@ def matching(device):
     )
     print(
         f"- The 5 most similar of 1,000,000 x 32 rows, for 1,000 queries: {seconds(time)}, and "
-        f"{size / 1e6:.0f} MB"
+        f"{size / 1e6:.0f} MB of new memory"
     )
 
 
