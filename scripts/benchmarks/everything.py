@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -25,14 +26,15 @@ PARTS = {
 }
 
 
-def measure(title):
+def measure(title, cache):
+    """torch.compile needs a `cache` for each part: it would reuse AVX-512 code under AVX2, wrongly."""
     commands, environment = PARTS[title]
     text = f"## {title}\n"
     for command in commands:
         done = subprocess.run(
             [sys.executable, *command.split()],
             cwd=HERE,
-            env=os.environ | environment,
+            env=os.environ | environment | {"TORCHINDUCTOR_CACHE_DIR": cache},
             stdout=subprocess.PIPE,
             text=True,
             check=True,
@@ -43,7 +45,8 @@ def measure(title):
 
 if __name__ == "__main__":
     for title in sys.argv[1:] or PARTS:
-        print(text := measure(title), flush=True)
+        with tempfile.TemporaryDirectory() as cache:
+            print(text := measure(title, cache), flush=True)
         page, count = re.subn(
             rf"^## {title}\n.*?(?=^## |\Z)", lambda _: text, PAGE.read_text(), flags=re.M | re.S
         )
