@@ -10,11 +10,14 @@ import numpy as np
 
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import kernel, subroutine
-from fuzzytorch.backend.lanes import VECTOR_BYTES, Memory, lanewise
+from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels.formulas import myers
 from fuzzytorch.edit.kernels.stopping import stopped
 
+BLOCK_BYTES = (
+    4 * REGISTER_BYTES
+)  # a column is one long chain, so it takes four to fill the processor
 OWN_BITS, FIRST_SYMBOL = 1, 2
 # Longer choices take several of these words, which waste less than wider ones at the same speed.
 LONG_WORD = 32
@@ -36,7 +39,7 @@ def plan_blocks(choices: Any, seen: Any, starts: Any, sizes: Any) -> int:
     while first < len(order):
         bits, rows, stop = _word_bits(lengths[first]), FIRST_SYMBOL, first
         while (
-            stop < min(first + VECTOR_BYTES * 8 // bits, len(order))
+            stop < min(first + BLOCK_BYTES * 8 // bits, len(order))
             and _word_bits(lengths[stop]) == bits
             and lengths[stop] <= 2 * lengths[first] + bits
             and (lengths[stop] > 64) == (lengths[first] > 64)
@@ -45,7 +48,7 @@ def plan_blocks(choices: Any, seen: Any, starts: Any, sizes: Any) -> int:
                 rows += seen[ids[position]] != blocks + 1
                 seen[ids[position]] = blocks + 1
             stop += 1
-        sizes[blocks] = rows * max(1, (lengths[stop - 1] + bits - 1) // bits) * VECTOR_BYTES
+        sizes[blocks] = rows * max(1, (lengths[stop - 1] + bits - 1) // bits) * BLOCK_BYTES
         blocks += 1
         starts[blocks] = first = stop
     return blocks
@@ -58,7 +61,7 @@ def build_masks(choices: Any, starts: Any, mask_starts: Any, rows: Any, masks: A
     for block in range(len(rows)):
         longest, used = lengths[starts[block + 1] - 1], FIRST_SYMBOL
         bits = _word_bits(longest)
-        row_bytes = max(1, (longest + bits - 1) // bits) * VECTOR_BYTES
+        row_bytes = max(1, (longest + bits - 1) // bits) * BLOCK_BYTES
         shift = 3 + (bits > 8) + (bits > 16) + (bits > 32)
         for lane in range(starts[block + 1] - starts[block]):
             start = offsets[order[starts[block] + lane]]
@@ -69,7 +72,7 @@ def build_masks(choices: Any, starts: Any, mask_starts: Any, rows: Any, masks: A
                     used += 1
                 at = (
                     mask_starts[block]
-                    + (i >> shift) * VECTOR_BYTES
+                    + (i >> shift) * BLOCK_BYTES
                     + ((lane * bits + (i & bits - 1)) >> 3)
                 )
                 masks[at + rows[block, symbol] * row_bytes] |= 1 << (i & 7)
@@ -80,9 +83,13 @@ def _at(memory: Memory, byte: Vector, like: Vector) -> tuple[Memory, Vector]:
     return memory.view(like.dtype), byte >> like.dtype.itemsize.bit_length() - 1
 
 
+def _full(memory: Memory, dtype: Any, value: Any) -> Vector:
+    return memory.view(dtype).full(value, BLOCK_BYTES // np.dtype(dtype).itemsize)
+
+
 def _load(memory: Memory, byte: Vector, like: Vector) -> Vector:
     words, position = _at(memory, byte, like)
-    return words.load(position)
+    return words.load(position, BLOCK_BYTES // like.dtype.itemsize)
 
 
 def _store(memory: Memory, byte: Vector, values: Vector) -> None:
@@ -97,7 +104,7 @@ def _net_rise(own: Vector, rises: Vector, falls: Vector) -> Vector:
 
 @lanewise
 def _first_column(masks: Memory, word: Vector) -> tuple[Vector, Vector]:
-    return masks.view(word.dtype).full(-1), masks.view(word.dtype).full(0)
+    return _full(masks, word.dtype, -1), _full(masks, word.dtype, 0)
 
 
 @lanewise
@@ -120,9 +127,9 @@ def _score_short(word: Any, scorer: Any, block: int, batch: Any, out: Any, count
         column = _first_column(masks, word)
         for position in range(start, stop):
             row = row_of[np.uint32(text[np.uint64(position)])]
-            column = _next_column(column, masks, base + row * VECTOR_BYTES)
+            column = _next_column(column, masks, base + row * BLOCK_BYTES)
         _finish(
-            column, masks, base + OWN_BITS * VECTOR_BYTES, stop - start, (out, targets[pick], count)
+            column, masks, base + OWN_BITS * BLOCK_BYTES, stop - start, (out, targets[pick], count)
         )
 
 
@@ -130,33 +137,33 @@ def _score_short(word: Any, scorer: Any, block: int, batch: Any, out: Any, count
 @lanewise
 def _save(state: Memory, word: Vector, column: Any) -> None:
     for half, values in enumerate(column):
-        _store(state, (2 * word + half) * VECTOR_BYTES, values)
+        _store(state, (2 * word + half) * BLOCK_BYTES, values)
 
 
 def _saved(state: Memory, word: Vector, like: Vector) -> list[Vector]:
-    return [_load(state, (2 * word + half) * VECTOR_BYTES, like) for half in range(2)]
+    return [_load(state, (2 * word + half) * BLOCK_BYTES, like) for half in range(2)]
 
 
 @lanewise
 def _top_row(state: Memory) -> tuple[Vector, Vector]:
-    return state.view(np.uint32).full(1), state.view(np.uint32).full(0)
+    return _full(state, np.uint32, 1), _full(state, np.uint32, 0)
 
 
 @lanewise
 def _next_word(carries: Any, masks: Memory, byte: Vector, state: Memory, word: Vector) -> Any:
-    equal = _load(masks, byte + word * VECTOR_BYTES, carries[0])
+    equal = _load(masks, byte + word * BLOCK_BYTES, carries[0])
     rises, falls, *across = myers(equal, *_saved(state, word, equal), *carries)
     return (rises, falls), [steps >> LONG_WORD - 1 for steps in across]
 
 
 @lanewise
 def _start_total(out: Memory, length: Vector) -> Vector:
-    return out.full(length)
+    return _full(out, out.dtype, length)
 
 
 @lanewise
 def _add_word(total: Vector, masks: Memory, byte: Vector, state: Memory, word: Vector) -> Vector:
-    own = _load(masks, byte + word * VECTOR_BYTES, total).view(np.uint32)
+    own = _load(masks, byte + word * BLOCK_BYTES, total).view(np.uint32)
     return total + _net_rise(own, *_saved(state, word, own))
 
 
@@ -176,7 +183,7 @@ def _score_long(
     (picks, targets, bounds, picked), base, row_bytes = (
         batch,
         mask_starts[block],
-        words * VECTOR_BYTES,
+        words * BLOCK_BYTES,
     )
     for pick in range(picked):
         start, length = offsets[picks[pick]], offsets[picks[pick] + 1] - offsets[picks[pick]]

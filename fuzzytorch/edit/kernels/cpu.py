@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from fuzzytorch.backend.lanes import VECTOR_BYTES
 from fuzzytorch.backend.scratch import scratch
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import Encoded
-from fuzzytorch.edit.kernels import cpu_pairs, scorers, sweep
+from fuzzytorch.edit.kernels import bit_lanes, cpu_pairs, scorers, sweep
 from fuzzytorch.edit.kernels.stopping import stop_flag
 from fuzzytorch.edit.pricing import Prices, price
 from fuzzytorch.edit.problem import Problem
@@ -79,7 +78,7 @@ class _Sweeper:
     ) -> None:
         """`launch(call, part)` gives `call` the goal for one piece of the work."""
         batches, sorted_choices = -(-len(rows) // self.batch), scorers.sorted_choices(self.choices)
-        tile = max(tile, self.batch * VECTOR_BYTES + sweep.SCAN)
+        tile = max(tile, self.batch * bit_lanes.BLOCK_BYTES + sweep.SCAN)
 
         def work(pieces: Iterator[tuple[int, int]]) -> None:
             own = segment.scorers()
@@ -119,7 +118,7 @@ def _fits_a_byte(problem: Problem, prices: Prices) -> bool:
 
 def matrix(problem: Problem) -> torch.Tensor:
     """What the kernels count for every pair, (len(a), len(b))."""
-    backwards = len(problem.b) < min(len(problem.a), VECTOR_BYTES // 4)
+    backwards = len(problem.b) < min(len(problem.a), bit_lanes.BLOCK_BYTES // 4)
     if not fits_lanes(problem, problem.a if backwards else problem.b):
         return cpu_pairs.distances(problem, every_pair=True).view(len(problem.a), len(problem.b))
     sweeper = _Sweeper(problem, backwards)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fuzzytorch.backend.lanes import VECTOR_BYTES
 from fuzzytorch.backend.scratch import aligned_empty, scratch
 from fuzzytorch.edit.encoding import Encoded, offsets_of
 from fuzzytorch.edit.kernels import bit_lanes
@@ -83,7 +82,7 @@ def _masks(choices: Encoded) -> Iterator[tuple[np.ndarray, tuple, bool]]:
 
 def bit_segments(queries: Encoded, choices: Encoded) -> Iterator[Segment]:
     text = choices.number(queries.alphabet).take(queries.ids), queries.offsets
-    state = 2 * VECTOR_BYTES * (choices.longest // bit_lanes.LONG_WORD + 1)
+    state = 2 * bit_lanes.BLOCK_BYTES * (choices.longest // bit_lanes.LONG_WORD + 1)
 
     def scorers(masks: tuple) -> tuple[Any, None]:
         return (text, masks, scratch("bits", state, BYTE)), None
