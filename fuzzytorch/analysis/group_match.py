@@ -7,15 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fuzzytorch.analysis.report import NOT_AVAILABLE, Report
-from fuzzytorch.tables.names import Lookup, listed
+from fuzzytorch.tables.names import listed, position_of
 
 MOST_TRIPLES_REPORTED = 5000
-
-
-def _position(what: str, value: Any, known: np.ndarray) -> int:
-    if (at := Lookup(known.tolist()).position(value)) < 0:
-        raise ValueError(f"there is no {what} {value!r}; choose from {listed(known, 30)}")
-    return at
 
 
 def _mean(values: np.ndarray, axis: Any) -> np.ndarray:
@@ -104,9 +98,9 @@ class GroupMatch:
 
     def _positions(self, group: Any, label: Any, other: Any) -> tuple[int, int, int]:
         return (
-            _position("group", group, self.groups),
-            _position("class", label, self.classes),
-            _position("group", other, self.groups),
+            position_of("group", group, self.groups),
+            position_of("class", label, self.classes),
+            position_of("group", other, self.groups),
         )
 
     def _across(self) -> np.ndarray:
@@ -128,7 +122,9 @@ class GroupMatch:
 
         same = self.similarity.diagonal(0, 1, 3)
         values = (
-            _mean(same, 2) if label is None else same[..., _position("class", label, self.classes)]
+            _mean(same, 2)
+            if label is None
+            else same[..., position_of("class", label, self.classes)]
         )
         return grid(
             values,

@@ -88,15 +88,12 @@ def grid(
     columns: Sequence[Any],
     span: tuple[float, float],
     titles: tuple[str, str, str],
-    digits: int = 2,
 ) -> Figure:
     """`titles` are those of the rows, the columns and the colours."""
     figure, (axes,) = panels(
         1, 1, min(3.5 + 0.38 * len(columns), 9.5), min(2 + 0.33 * len(rows), 8.5)
     )
-    figure.colorbar(
-        draw_grid(axes, values, rows, columns, span, digits), label=titles[2], shrink=0.8
-    )
+    figure.colorbar(draw_grid(axes, values, rows, columns, span), label=titles[2], shrink=0.8)
     axes.set(ylabel=plain(titles[0]), xlabel=plain(titles[1]))
     return figure
 

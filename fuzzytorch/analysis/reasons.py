@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fuzzytorch.analysis.report import Report
-from fuzzytorch.tables.names import Lookup, listed
+from fuzzytorch.tables.names import position_of
 from fuzzytorch.tables.schema import Column
 
 MOST_BARS = 12
@@ -94,9 +94,7 @@ def rival(classes: np.ndarray, scores: np.ndarray, winner: int, against: Any) ->
     """The position of the class asked for, or of the runner-up."""
     if against is None:
         return next(int(c) for c in np.argsort(-scores, kind="stable") if c != winner)
-    if (at := Lookup(classes.tolist()).position(against)) < 0:
-        raise ValueError(f"there is no class {against!r}; choose from {listed(classes, 30)}")
-    return at
+    return position_of("class", against, classes)
 
 
 def row_names(X: Any, count: int) -> Any:

@@ -63,7 +63,7 @@ class Vectors:
                 self.fuzzifier(x[start : start + step].to(self.device)),
             )
 
-    def sums(self, owners: np.ndarray, count: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    def sums(self, owners: np.ndarray, count: int) -> Tensor:
         """Each owner's total vector, then its number of rows: (count, width + 1)."""
         require_memory(
             4 * count * self.width,
@@ -72,11 +72,11 @@ class Vectors:
             self.device,
         )
         sums, index = (
-            torch.zeros(count, self.width + 1, dtype=dtype, device=self.device),
+            torch.zeros(count, self.width + 1, dtype=torch.float32, device=self.device),
             torch.from_numpy(owners).to(self.device),
         )
         for rows, vectors in self.chunks():
             sums.index_add_(
-                0, index[rows], torch.nn.functional.pad(vectors.to(dtype), (0, 1), value=1.0)
+                0, index[rows], torch.nn.functional.pad(vectors.float(), (0, 1), value=1.0)
             )
         return sums

@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 
 def text_of(value: Any) -> str:
     """A value as a file would show it, so that 2.0 and "2" meet."""
@@ -71,3 +73,9 @@ def differing_only_in_case(values: Iterable[Any]) -> list[list[Any]]:
 def listed(items: Any, limit: int = 10) -> str:
     rest = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(repr(str(item)[:60]) for item in items[:limit]) + rest
+
+
+def position_of(what: str, value: Any, known: np.ndarray) -> int:
+    if (at := Lookup(known.tolist()).position(value)) < 0:
+        raise ValueError(f"there is no {what} {value!r}; choose from {listed(known, 30)}")
+    return at
