@@ -37,6 +37,11 @@ def subroutine(function: Callable[..., Any]) -> Any:
     return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A subroutine too brief to be worth a call."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+
 def summing(function: Callable[..., Any]) -> Any:
     """A subroutine whose sums may be reordered, so that they vectorise."""
     return numba.njit(

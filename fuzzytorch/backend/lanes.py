@@ -153,7 +153,7 @@ class Memory:
 
 
 def _wrap(context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> Any:
-    if isinstance(kind, types.Array):
+    if isinstance(kind, types.Buffer):
         return Memory(context, builder, kind, value)
     if isinstance(kind, types.BaseTuple):
         parts = cgutils.unpack_tuple(builder, value, len(kind))

@@ -173,6 +173,11 @@ def lane_bits(flags: Vector) -> Vector:
     return flags.holding(flags.builder.zext(packed, ir.IntType(64)), np.uint64)
 
 
+def any_lane(flags: Vector) -> Vector:
+    packed = flags.builder.bitcast(flags.value, ir.IntType(flags.lanes))
+    return flags.holding(flags.builder.icmp_unsigned("!=", packed, packed.type(0)))
+
+
 def when(condition: Vector) -> Any:
     """A `with` block that runs only if a scalar condition holds."""
     return condition.builder.if_then(condition.value)

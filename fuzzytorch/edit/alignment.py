@@ -1,6 +1,7 @@
 """Which edits the cheapest alignment makes. Where several are cheapest, the same one is always chosen."""
 
 from collections.abc import Hashable
+from itertools import accumulate, repeat
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -11,6 +12,7 @@ from fuzzytorch.edit.costs import Costs
 from fuzzytorch.edit.distances import Options, pairs_problem
 from fuzzytorch.edit.encoding import Encoded
 from fuzzytorch.edit.kernels import cpu_pairs
+from fuzzytorch.edit.kernels.cpu_traces import traces
 from fuzzytorch.edit.kernels.table_pairs import (
     DELETE,
     INSERT,
@@ -19,6 +21,8 @@ from fuzzytorch.edit.kernels.table_pairs import (
     SUBSTITUTE,
     TRANSPOSE,
 )
+
+_STRIDES = (1, 1, 1, 0, 2), (1, 1, 0, 1, 2)  # of each operation, along a and along b
 
 
 class Edit(NamedTuple):
@@ -82,21 +86,23 @@ def align(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
 def align_first(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
     """`align` for two collections of one sequence each."""
     problem = pairs_problem(a, b, **options)
-    _, _, operations, charges = cpu_pairs.traces(problem)
-    olds, news, steps, i, j = problem.a.symbols(0), problem.b.symbols(0), Alignment(), 0, 0
-    for operation, charge in zip(operations.tolist(), charges.tolist()):
-        old, new = (
-            None if operation == INSERT else olds[i],
-            None if operation == DELETE else news[j],
-        )
-        if operation == TRANSPOSE:
-            old, new, charge = (old, olds[i + 1]), (new, news[j + 1]), problem.costs.transpose
-        steps.append(
-            Edit(OPERATIONS[operation], i, j, old, new, int(charge) if problem.exact else charge)
-        )
-        i += (operation != INSERT) + (operation == TRANSPOSE)
-        j += (operation != DELETE) + (operation == TRANSPOSE)
-    steps.distance = problem.finish(cpu_pairs.distances(problem), [len(olds)], [len(news)]).item()
+    found, olds, news = traces(problem), problem.a.symbols(0), problem.b.symbols(0)
+    length = sum(found.counts[0].tolist())
+    codes = found.operations[:length][::-1].tolist()
+    rows, columns = (list(accumulate(map(s.__getitem__, codes), initial=0)) for s in _STRIDES)
+    old = [None if code == INSERT else olds[i] for code, i in zip(codes, rows)]
+    new = [None if code == DELETE else news[j] for code, j in zip(codes, columns)]
+    number: Any = int if problem.exact else float
+    if found.charges is None:
+        charges = list(map([number(0), *[number(problem.unit)] * 3].__getitem__, codes))
+    else:
+        charges = list(map(number, found.charges[:length][::-1].tolist()))
+    for k in np.flatnonzero(np.equal(codes, TRANSPOSE)) if TRANSPOSE in codes else ():
+        old[k], new[k] = (old[k], olds[rows[k] + 1]), (new[k], news[columns[k] + 1])
+        charges[k] = number(problem.costs.transpose)
+    fields = zip(map(OPERATIONS.__getitem__, codes), rows, columns, old, new, charges)
+    steps = Alignment(map(tuple.__new__, repeat(Edit), fields))  # twice as quick as calling Edit
+    steps.distance = cpu_pairs.finished(problem, found.counted, 0).item()
     return steps
 
 
@@ -107,13 +113,13 @@ def counts(a: Any, b: Any, **options: Unpack[Options]) -> Counts:
     (tensor([1]), tensor([0]), tensor([2]))
     """
     problem = pairs_problem(a, b, **options)
-    found = torch.from_numpy(cpu_pairs.traces(problem).counts).to(problem.home)
+    found = torch.from_numpy(traces(problem).counts).to(problem.home)
     return Counts(*found.T[[INSERT, DELETE, SUBSTITUTE, TRANSPOSE, MATCH]])
 
 
 def without_transpositions(a: Encoded, b: Encoded, costs: Costs) -> tuple[Encoded, np.ndarray]:
     """Each a[i] with the transpositions on its cheapest way to b[i] already made, and their number."""
-    found, ids = cpu_pairs.traces(pairs_problem(a, b, costs=costs)), a.ids.copy()
+    found, ids = traces(pairs_problem(a, b, costs=costs)), a.ids.copy()
     first = np.flatnonzero(found.swaps)
     ids[first], ids[first + 1] = a.ids[first + 1], a.ids[first]
     return Encoded(ids, a.offsets, a.alphabet), found.counts[:, TRANSPOSE]

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from fuzzytorch.edit.kernels.bit_columns import LEVENSHTEIN, NO_SUBSTITUTIONS, WITH_SWAPS
 from fuzzytorch.edit.metric import MetricCheck, check_metric, close_triangles
 
 
@@ -18,6 +19,11 @@ class Pairs(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     costs: np.ndarray
+
+
+class Counting(NamedTuple):
+    kind: tuple[int, ...]
+    cost: float  # of each edit
 
 
 def _checked(what: str, values: Any) -> np.ndarray:
@@ -198,6 +204,24 @@ class Costs:
         return float(self.values[0]) if simple and 0 < self.values[0] < math.inf else None
 
     @cached_property
+    def counting(self) -> Counting | None:
+        """How the distance is a count of edits, if it is: then the CPU's bit kernels apply."""
+        if self.uniform:
+            return Counting(LEVENSHTEIN, self.uniform)
+        pairs, cost = self.substitutions, float(self.insertions[-1])
+        gaps = self.insertions, self.deletions, self.insertions_after[2], self.deletions_after[2]
+        if not (self.integral and cost and (np.concatenate(gaps) == cost).all()):
+            return None
+        equal = pairs.first == pairs.second
+        changes = np.append(pairs.costs[~equal], self.other_substitutions)
+        if pairs.costs[equal].any():
+            return None
+        if self.transpose == cost and (changes == cost).all():
+            return Counting(WITH_SWAPS, cost)
+        never = self.transpose is None and changes.min() >= 2 * cost
+        return Counting(NO_SUBSTITUTIONS, cost) if never else None
+
+    @cached_property
     def symmetric(self) -> bool:
         """Whether turning a into b always costs what turning b into a does."""
         table = self.named(self.substitutions)
@@ -295,6 +319,7 @@ class Costs:
 
 
 UNIT = Costs()
+_of_numbers = lru_cache(32)(Costs)
 
 
 def as_costs(costs: Any) -> Costs:
@@ -302,5 +327,5 @@ def as_costs(costs: Any) -> Costs:
     if costs is None or isinstance(costs, Costs):
         return UNIT if costs is None else costs
     if isinstance(costs, Sequence) and len(costs) == 3 and all(isinstance(c, Real) for c in costs):
-        return Costs(*costs)
+        return _of_numbers(*costs)
     raise TypeError(f"costs must be Costs or (insert, delete, substitute), not {costs!r:.60}")

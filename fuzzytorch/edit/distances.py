@@ -11,8 +11,6 @@ Every function takes these keywords:
 """
 
 import math
-from collections.abc import Iterator
-from copy import copy
 from numbers import Integral
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -23,10 +21,9 @@ from torch import Tensor
 from fuzzytorch.backend.choice import Backend, Device
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.edit import selection
-from fuzzytorch.edit.kernels import cpu, cpu_pairs
+from fuzzytorch.edit.encoding import CPU
+from fuzzytorch.edit.kernels import cpu, cpu_pairs, small
 from fuzzytorch.edit.problem import Normalize, Problem, check_pairs
-
-PAIRS_A_BLOCK = {"numba": 1 << 21, "triton": 1 << 25}
 
 
 class Options(TypedDict, total=False):
@@ -54,27 +51,9 @@ def _gpu_scorer(problem: Problem, device: torch.device) -> Any:
     return Scorer(problem, device)
 
 
-def _blocks(problem: Problem, backend: str, device: torch.device) -> Iterator[tuple[int, Tensor]]:
-    """Finished distances from a few rows of a at a time."""
-    a, b, step = problem.a, problem.b, PAIRS_A_BLOCK[backend] // len(problem.b) + 1
-    scorer = _gpu_scorer(problem, device) if backend == "triton" else None
-    step = min(step, scorer.rows_a_launch()) if scorer else step
-    b_lengths = torch.from_numpy(b.lengths).to(device)
-    for start in range(0, len(a), step):
-        rows = slice(start, min(start + step, len(a)))
-        raw = (
-            scorer.matrix(rows.start, rows.stop)
-            if scorer
-            else cpu.matrix(_with_queries(problem, rows))
-        )
-        yield start, problem.finish(raw, a.lengths[rows, None], b_lengths)
-
-
-def _with_queries(problem: Problem, rows: slice) -> Problem:
-    part = copy(problem)
-    part.a = problem.a[rows]
-    vars(part).pop("prices", None)
-    return part
+def _at_home(problem: Problem, array: np.ndarray) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor if problem.home is CPU else tensor.to(problem.home)
 
 
 def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Options]) -> Tensor:
@@ -84,21 +63,17 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
     tensor([[2, 4],
             [5, 1]], dtype=torch.int32)
     """
+    if not options and cutoff is None and (found := small.cdist(a, b)) is not None:
+        return found
     problem = Problem(a, b, cutoff=cutoff, **options)
     rows, columns = shape = len(problem.a), len(problem.b)
     backend, device = problem.engine(rows * columns)
     size = rows * columns * problem.dtype.itemsize
     require_memory(size, f"a {rows:,} x {columns:,} matrix", "use topk or within", problem.home)
-    if not size:
-        return torch.empty(shape, dtype=problem.dtype, device=problem.home)
-    if backend == "numba" and (
-        problem.counts_are_final or rows * columns <= PAIRS_A_BLOCK[backend]
-    ):
-        return problem.finish(
-            cpu.matrix(problem), problem.a.lengths[:, None], problem.b.lengths
-        ).to(problem.home)
+    if backend == "numba" and size:
+        return _at_home(problem, cpu.matrix(problem))
     out = torch.empty(shape, dtype=problem.dtype, device=problem.home)
-    for start, block in _blocks(problem, backend, device):
+    for start, block in _gpu_scorer(problem, device).blocks() if size else ():
         out[start : start + len(block)] = block
     return out
 
@@ -115,11 +90,13 @@ def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opt
     >>> paired(["colour", "ab"], ["color", "ba"], costs=(1, 0.5, 1))
     tensor([0.5000, 1.5000])
     """
+    if not options and cutoff is None and (found := small.paired(a, b)) is not None:
+        return found
     problem = pairs_problem(a, b, cutoff=cutoff, **options)
     backend, device = problem.engine(len(problem.a))
-    on_gpu = backend == "triton" and len(problem.a)
-    raw = _gpu_scorer(problem, device).paired() if on_gpu else cpu_pairs.distances(problem)
-    return problem.finish(raw, problem.a.lengths, problem.b.lengths).to(problem.home)
+    if backend == "triton" and len(problem.a):
+        return _gpu_scorer(problem, device).paired().to(problem.home)
+    return _at_home(problem, cpu_pairs.paired(problem))
 
 
 def topk(
@@ -137,24 +114,21 @@ def topk(
     >>> topk(["aa"], ["ab", "ba", "cc"], 2).indices
     tensor([[0, 1]])
     """
-    if not isinstance(k, Integral) or k < 1:
+    if not isinstance(k, (int, Integral)) or k < 1:
         raise ValueError(f"k must be a whole number above 0, not {k!r}")
+    if not options and cutoff is None and (few := small.topk(queries, choices, int(k))):
+        return Nearest(*few)
     problem = Problem(queries, choices, cutoff=cutoff, **options)
     rows, k, home = len(problem.a), min(int(k), len(problem.b)), problem.home
     backend, device = problem.engine(rows * len(problem.b))
     require_memory(rows * k * 64, f"{k:,} matches for each of {rows:,} queries", "lower k")
     if not rows * k:
         values, indices = torch.empty(rows, k), torch.empty(rows, k, dtype=torch.int64)
-    elif backend == "numba" and cpu.fits_lanes(problem, problem.b):
+    elif backend == "numba":
         found, whose = cpu.nearest(problem, k)
-        if cutoff is not None:
-            found, whose = (
-                np.where(whose == cpu.NOBODY, *pair)
-                for pair in ((problem.beyond, found), (-1, whose))
-            )
-        values, indices = torch.from_numpy(found), torch.from_numpy(whose)
+        return Nearest(_at_home(problem, found), _at_home(problem, whose))
     else:
-        values, indices = selection.nearest(_blocks(problem, backend, device), k)
+        values, indices = selection.nearest(_gpu_scorer(problem, device).blocks(), k)
         if problem.limit < math.inf:
             indices.masked_fill_(values == problem.beyond, -1)
     return Nearest(values.to(home, problem.dtype), indices.to(home))
@@ -176,13 +150,13 @@ def within(queries: Any, choices: Any, radius: float, **options: Unpack[Options]
     backend, device = problem.engine(rows * columns)
     if not rows * columns:
         values, pairs = torch.empty(0), torch.empty(0, dtype=torch.int64)
-    elif backend == "numba" and cpu.fits_lanes(problem, problem.b):
+    elif backend == "numba":
         found, which = cpu.within(problem, alone)
         order = which.argsort()
         values, pairs = torch.from_numpy(found[order]), torch.from_numpy(which[order])
     else:
         beyond = problem.beyond if problem.limit < math.inf else None
-        values, pairs = selection.within(_blocks(problem, backend, device), beyond, alone)
+        values, pairs = selection.within(_gpu_scorer(problem, device).blocks(), beyond, alone)
     pairs = pairs.to(problem.home)
     return Matches(
         pairs // max(columns, 1), pairs % max(columns, 1), values.to(problem.home, problem.dtype)

@@ -1,19 +1,23 @@
 """Any collection of sequences as flat arrays of symbol numbers."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.edit.kernels.scan import number_symbols
+from fuzzytorch.edit.kernels.scan import PADDING, number_symbols, split
 
 LONGEST = 10_000_000
 CPU = torch.device("cpu")
+STRINGS_AT_ONCE = 4096
+_NO_BYTES = np.empty(0, np.uint8)
+LATIN_1 = tuple(map(chr, range(256)))
 
 Periods = tuple[float | None, ...]
 
@@ -68,7 +72,8 @@ class Encoded:
         )
 
     def symbols(self, row: int) -> list[Hashable]:
-        return [self.alphabet[i] for i in self.ids[self.offsets[row] : self.offsets[row + 1]]]
+        ids = self.ids[self.offsets[row] : self.offsets[row + 1]]
+        return list(map(self.alphabet.__getitem__, ids.tolist()))
 
     def identities(self) -> np.ndarray:
         """A number for each sequence, the same for equal ones, in order of first appearance."""
@@ -100,6 +105,13 @@ class Encoded:
         known, absent = self.numbers, len(self.alphabet)
         return np.array([known.get(symbol, absent) for symbol in symbols], np.int32)
 
+    def renumber(self, other: "Encoded") -> np.ndarray:
+        """The ids of another collection, as this one numbers them."""
+        if other.alphabet is self.alphabet:
+            return other.ids
+        other = numbered(other)
+        return self.number(other.alphabet).take(other.ids)
+
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
@@ -127,22 +139,59 @@ def _lengths(sequences: Sequence[Any]) -> np.ndarray:
     return np.fromiter(map(len, sequences), np.int64, len(sequences))
 
 
-def _from_text(strings: Sequence[str], joined: str, separated: bool = True) -> Encoded:
-    try:
-        codes, span = np.frombuffer(joined.encode("latin-1"), np.uint8), 1 << 8
-    except UnicodeEncodeError:
-        codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
-        span = int(codes.max()) + 1
-    ids, offsets = np.empty(len(codes), np.int32), np.zeros(len(strings) + 1, np.int64)
-    alphabet = np.empty(min(span, len(codes)), np.int32)
-    size, separators = number_symbols(
-        codes, separated, np.zeros(span, np.int32), ids, offsets, alphabet
-    )
-    if not separated:
-        offsets = offsets_of(_lengths(strings))
-    elif separators > max(len(strings) - 1, 0):  # the strings have zeros of their own
-        return _from_text(strings, "".join(strings), separated=False)
+def _numbered(codes: np.ndarray, offsets: np.ndarray, separated: bool) -> Encoded | None:
+    """With `separated`, `offsets` is filled in; then None if the strings have zeros of their own."""
+    span = 256 if codes.itemsize == 1 else int(codes.max()) + 1
+    ids, alphabet = np.empty(len(codes), np.int32), np.empty(min(span, len(codes)), np.int32)
+    size, zeros = number_symbols(codes, separated, np.zeros(span, np.int32), ids, offsets, alphabet)
+    if zeros > max(len(offsets) - 2, 0):
+        return None
     return Encoded(ids[: offsets[-1]], offsets, tuple(map(chr, alphabet[:size].tolist())))
+
+
+def numbered(encoded: Encoded) -> Encoded:
+    """With only the symbols that occur, if it was encoded `as_bytes`."""
+    if encoded.alphabet is not LATIN_1:
+        return encoded
+    return _numbered(encoded.ids[: encoded.offsets[-1]], encoded.offsets, False)  # type: ignore[return-value]
+
+
+def _code_points(joined: str) -> np.ndarray:
+    try:
+        return np.frombuffer(joined.encode("latin-1"), np.uint8)
+    except UnicodeEncodeError:
+        return np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def _as_bytes(strings: list) -> Encoded | None:
+    """If all are Latin-1 text without zeros. Joined some at a time, they stay in the cache."""
+    ids, offsets, longest = _NO_BYTES, np.zeros(len(strings) + 1, np.int64), 0
+    for start in range(0, len(strings), STRINGS_AT_ONCE):
+        some = (
+            strings[start : start + STRINGS_AT_ONCE] if len(strings) > STRINGS_AT_ONCE else strings
+        )
+        try:
+            text = "\0".join(some).encode("latin-1")
+        except (TypeError, UnicodeEncodeError):
+            return None
+        stop, used = start + len(some), int(offsets[start])
+        if (needed := used + len(text) + PADDING) > len(ids):
+            expected = min(needed * len(strings) // stop * 5 // 4, 64 * needed)
+            before, ids = ids, np.empty(expected, np.uint8)
+            ids[:used] = before[:used]
+        if (length := split(text, ids, offsets[start : stop + 1])) < 0:
+            return None
+        longest = max(longest, length)
+    encoded = Encoded(ids[: offsets[-1] + PADDING], offsets, LATIN_1)
+    vars(encoded)["longest"] = longest
+    return encoded
+
+
+def _from_text(strings: Sequence[str], joined: str) -> Encoded:
+    codes, offsets = _code_points(joined), np.zeros(len(strings) + 1, np.int64)
+    if (found := _numbered(codes, offsets, True)) is None:
+        found = _numbered(_code_points("".join(strings)), offsets_of(_lengths(strings)), False)
+    return found  # type: ignore[return-value]
 
 
 def _tokens(row: int, sequence: Any) -> Sequence[Hashable]:
@@ -166,15 +215,15 @@ def _from_items(items: Sequence[Any]) -> Encoded:
     device = items[0].device if isinstance(items[0], Tensor) else CPU
     if all(isinstance(sequence, str) for sequence in sequences):
         return _from_text(sequences, "\0".join(sequences))  # type: ignore[arg-type]
-    flat = list(chain.from_iterable(sequences))
+    offsets, numbers = offsets_of(_lengths(sequences)), defaultdict[Any, int](count().__next__)
     try:
-        numbers = {token: number for number, token in enumerate(dict.fromkeys(flat))}
+        flat = map(numbers.__getitem__, chain.from_iterable(sequences))
+        ids = np.fromiter(flat, np.int32, offsets[-1])
     except TypeError as error:
         raise TypeError(f"tokens must be hashable, such as words or integers: {error}") from None
     if any(token is None or isinstance(token, Tensor) or token != token for token in numbers):
         raise ValueError("a token is None, NaN or a tensor; give plain values")
-    ids = np.fromiter(map(numbers.__getitem__, flat), np.int32, len(flat))
-    return Encoded(ids, offsets_of(_lengths(sequences)), tuple(numbers), device=device)
+    return Encoded(ids, offsets, tuple(numbers), device=device)
 
 
 def _from_attributed(items: Sequence[Any]) -> Encoded:
@@ -216,11 +265,11 @@ def check_padded(tokens: Tensor, lengths: Any) -> Tensor:
         raise ValueError(
             f"padded tokens must be (sequences, width) integers, not {tuple(tokens.shape)} of {tokens.dtype}"
         )
-    count, width = tokens.shape
-    lengths = torch.full((count,), width) if lengths is None else torch.as_tensor(lengths)
-    if lengths.shape != (count,) or (lengths.is_floating_point() and count):
+    rows, width = tokens.shape
+    lengths = torch.full((rows,), width) if lengths is None else torch.as_tensor(lengths)
+    if lengths.shape != (rows,) or (lengths.is_floating_point() and rows):
         raise ValueError(
-            f"lengths must be {count} integers, not {tuple(lengths.shape)} of {lengths.dtype}"
+            f"lengths must be {rows} integers, not {tuple(lengths.shape)} of {lengths.dtype}"
         )
     if (outside := (lengths < 0) | (lengths > width)).any():
         row = int(outside.nonzero()[0])
@@ -252,7 +301,7 @@ def _is_padded(value: Any) -> bool:
     return isinstance(value, Tensor) and value.ndim == 2
 
 
-def _encode(sequences: Any, lengths: Any) -> Encoded:
+def _encode(sequences: Any, lengths: Any, as_bytes: bool) -> Encoded:
     if type(sequences) is not list:
         if type(sequences) is tuple and len(sequences) == 2 and _is_padded(sequences[0]):
             sequences, lengths = sequences
@@ -276,6 +325,8 @@ def _encode(sequences: Any, lengths: Any) -> Encoded:
         sequences = convert() if convert else list(sequences)
     if lengths is not None:
         raise ValueError("lengths go with a padded integer tensor")
+    if as_bytes and sequences and (encoded := _as_bytes(sequences)) is not None:
+        return encoded
     try:
         joined = "\0".join(sequences)
     except TypeError:
@@ -290,9 +341,14 @@ def encode(sequences: Any, lengths: Any = None) -> Encoded:
     `Attributed` strings; or a padded integer tensor with its `lengths`. Every function here takes
     the same things directly, a tensor as `(tokens, lengths)`.
     """
+    return encode_for_call(sequences, False, lengths)
+
+
+def encode_for_call(sequences: Any, as_bytes: bool, lengths: Any = None) -> Encoded:
+    """With `as_bytes`, Latin-1 text is its own numbering: uint8 `ids` that end in padding."""
     if isinstance(sequences, Encoded):
         return sequences
-    encoded = _encode(sequences, lengths)
+    encoded = _encode(sequences, lengths, as_bytes)
     if len(encoded.ids) > LONGEST and encoded.longest > LONGEST:
         row = encoded.lengths.argmax()
         raise ValueError(f"item {row} has {encoded.longest:,} symbols; the limit is {LONGEST:,}")

@@ -7,17 +7,19 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from fuzzytorch.backend.choice import HAS_TRITON, Backend, Device, resolve_backend, resolve_device
 from fuzzytorch.edit.costs import as_costs
-from fuzzytorch.edit.encoding import CPU, Encoded, encode
+from fuzzytorch.edit.encoding import CPU, Encoded, encode_for_call, numbered
 from fuzzytorch.edit.pricing import Prices, price
 
 Normalize = bool | Literal["max", "sum"]
 
 PLAIN, BY_LONGER, BY_SUM = range(3)
 _NORMALISATIONS = {False: PLAIN, True: BY_LONGER, "max": BY_LONGER, "sum": BY_SUM}
+_ARRAY_TYPES = {
+    getattr(torch, name): getattr(np, name) for name in ("int32", "int64", "float32", "float64")
+}
 LONGEST_IN_FLOAT32 = 4096  # both lengths together
 # With device="auto", less work than this is done before it would have reached a GPU.
 PAIRS_WORTH_A_GPU, CELLS_WORTH_A_GPU = 1 << 14, 1e9
@@ -34,6 +36,12 @@ def divisors(normalisation: int, a_lengths: Any, b_lengths: Any, device: torch.d
         return 1
     a, b = (torch.as_tensor(lengths, device=device) for lengths in (a_lengths, b_lengths))
     return (torch.maximum(a, b) if normalisation == BY_LONGER else a + b).clamp(min=1)
+
+
+def kernel_backend(backend: str, device: torch.device) -> str:
+    if (backend := resolve_backend(backend, device)) == "torch":
+        raise ValueError("edit distance runs on Numba on the CPU, or on Triton on CUDA")
+    return backend
 
 
 def check_pairs(a: Encoded, b: Encoded) -> None:
@@ -62,11 +70,13 @@ class Problem:
             raise ValueError(f"dtype must be None, torch.float32 or torch.float64, not {dtype}")
         self.costs = costs = as_costs(costs)
         self._asked, self._backend = None if device == "auto" else resolve_device(device), backend
-        self.a = encode(a)
-        self.b = self.a if b is a else encode(b)
+        self.a = encode_for_call(a, as_bytes := costs.counting is not None)
+        self.b = self.a if b is a else encode_for_call(b, as_bytes)
+        self.prepared = self.a is a, self.b is b  # then what is worked out for it may serve again
         self.home = self.b.device if self.a.device == CPU else self.a.device
         attributed, span = bool(self.a.periods or self.b.periods), self.a.longest + self.b.longest
         self.unit = None if attributed else costs.uniform
+        self.counting = None if attributed else costs.counting
         self.exact = costs.integral and not attributed
         self.largest = float(costs.values[-1]) * span if self.exact else math.inf
         if self.exact and self.largest >= 2**53:
@@ -82,6 +92,7 @@ class Problem:
             self.dtype = torch.int32 if self.largest < 2**31 - 1 else torch.int64
         else:
             self.dtype = dtype or (torch.float32 if single else torch.float64)
+        self.result = _ARRAY_TYPES[self.dtype]
         # Inclusive, to the rounding that a sum along an alignment can gather.
         rounding = (
             0 if self.exact else (16 + (0 if self.unit else span)) * np.finfo(self.working).eps / 2
@@ -99,35 +110,25 @@ class Problem:
                 pairs >= PAIRS_WORTH_A_GPU and cells >= CELLS_WORTH_A_GPU
             ):
                 device = self.home if self.home.type == "cuda" else resolve_device("auto")
-        backend = resolve_backend(self._backend, device)
-        if backend == "torch":
-            raise ValueError("edit distance runs on Numba on the CPU, or on Triton on CUDA")
-        return backend, device
+        return kernel_backend(self._backend, device), device
 
     @cached_property
     def prices(self) -> Prices:
-        return price(self.a, self.b, self.costs, self.working)
-
-    def finish(self, raw: Tensor, a_lengths: Any, b_lengths: Any) -> Tensor:
-        """From what a kernel counted to the result: scaled, normalised, and marked if past the cutoff."""
-        if self.normalisation or self.unit not in (None, 1):
-            raw = raw.double() * (self.unit or 1)
-        if self.normalisation:
-            raw /= divisors(self.normalisation, a_lengths, b_lengths, raw.device)
-        values = raw.to(self.dtype)
-        if self.limit < self.largest or (self.normalisation and self.limit < math.inf):
-            bound = self.limit if self.dtype.is_floating_point else math.floor(self.limit)
-            values.masked_fill_(values > bound, self.beyond)
-        return values
+        return price(numbered(self.a), numbered(self.b), self.costs, self.working)
 
     @property
     def counts_are_final(self) -> bool:
-        """Whether `finish` needs no second array."""
-        return (
-            not self.normalisation
-            and self.unit in (None, 1)
-            and (self.dtype == torch.int32 or not self.exact)
-        )
+        """Whether what the CPU kernels count needs no scaling, normalising or marking."""
+        scaled = self.counting is not None and self.counting.cost != 1
+        return not (self.normalisation or scaled or self.limit < self.largest)
+
+    @property
+    def bound(self) -> int:
+        """A count of edits above this is surely past the cutoff."""
+        span = self.a.longest + self.b.longest
+        divisor = (1, max(self.a.longest, self.b.longest), span)[self.normalisation]
+        most = self.limit / self.counting.cost * divisor  # type: ignore[union-attr]
+        return int(min(most * (1 + 1e-6), span)) if span else 0
 
     @property
     def beyond(self) -> float:

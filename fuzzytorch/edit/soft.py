@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.backend.choice import Backend, resolve_backend
+from fuzzytorch.backend.choice import Backend
 from fuzzytorch.backend.lanes import VECTOR_BYTES
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.edit.costs import symbols_of
@@ -16,7 +16,13 @@ from fuzzytorch.edit.encoding import Attributed, Encoded, encode
 from fuzzytorch.edit.kernels import formulas
 from fuzzytorch.edit.kernels.soft_operator import soft_distances
 from fuzzytorch.edit.pricing import preceding
-from fuzzytorch.edit.problem import Normalize, check_pairs, divisors, normalisation_of
+from fuzzytorch.edit.problem import (
+    Normalize,
+    check_pairs,
+    divisors,
+    kernel_backend,
+    normalisation_of,
+)
 from fuzzytorch.edit.tariff import Positions
 
 
@@ -139,8 +145,7 @@ def soft_paired(
         )
     if not all(((t >= 0) & t.isfinite()).all() for t in costs[1:5] if t is not None):
         raise ValueError("soft costs must be finite and not negative")
-    if (backend := resolve_backend(backend, table.device)) == "torch":  # type: ignore[assignment]
-        raise ValueError("edit distance runs on Numba on the CPU, or on Triton on CUDA")
+    engine = kernel_backend(backend, table.device)
     olds, news, normalisation = encode(a), encode(b), normalisation_of(normalize)
     check_pairs(olds, news)
     count = 0 if costs.weights is None else costs.weights.shape[1]
@@ -168,9 +173,7 @@ def soft_paired(
     origin = torch.cat([y[:1], x[:1], x.new_zeros(1, count)]).detach()[0]
     unit, dtype = temperature * math.log(2), torch.promote_types(table.dtype, torch.float32)
     sides = [
-        _positions(
-            olds, news.number(olds.alphabet).take(olds.ids), x, costs.delete, costs, periods, origin
-        ),
+        _positions(olds, news.renumber(olds), x, costs.delete, costs, periods, origin),
         _positions(news, news.ids, y, costs.insert, costs, periods, origin),
     ]
     first, second = (
@@ -182,6 +185,6 @@ def soft_paired(
         bool(count) and costs.attribute_rule == "different",
     )
     raw = soft_distances(
-        backend, first, second, table.to(dtype) / unit, turns.to(dtype) / unit, wraps, different
+        engine, first, second, table.to(dtype) / unit, turns.to(dtype) / unit, wraps, different
     )
     return raw * unit / divisors(normalisation, olds.lengths, news.lengths, raw.device)

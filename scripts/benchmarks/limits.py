@@ -48,8 +48,8 @@ def in_registers(step, dtype, vectors):
 
 def myers_twice(s):
     return [
-        *formulas.myers(s[4], s[0], s[1], 1, 0)[:2],
-        *formulas.myers(s[4], s[2], s[3], 1, 0)[:2],
+        *formulas.myers(s[4], s[0], s[1], 0, 0)[:2],
+        *formulas.myers(s[4], s[2], s[3], 0, 0)[:2],
         s[4],
     ]
 

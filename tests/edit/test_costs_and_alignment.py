@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fuzzytorch import edit
 from fuzzytorch.edit import Costs
-from fuzzytorch.edit.kernels import cpu_pairs
+from fuzzytorch.edit.kernels import cpu_traces
 from tests.edit import oracle
 from tests.edit.test_distances import COSTS
 
@@ -60,7 +60,7 @@ def test_bad_costs_are_refused(arguments):
 @pytest.mark.parametrize("held", [1, 1 << 22])
 @given(words, words, COSTS["real"] | COSTS["unit"])
 def test_a_script_turns_a_into_b_at_the_least_cost(monkeypatch, held, a, b, costs):
-    monkeypatch.setattr(cpu_pairs, "CELLS_HELD_WHOLE", held)
+    monkeypatch.setattr(cpu_traces, "CELLS_HELD_WHOLE", held)
     script = edit.align(a, b, costs=costs)
     assert "".join(c for step in script for c in step.old or "") == a
     assert "".join(c for step in script for c in step.new or "") == b

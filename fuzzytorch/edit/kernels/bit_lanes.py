@@ -1,7 +1,7 @@
-"""Unit costs on the CPU: each SIMD lane holds one choice's column of the table as bits.
+"""Counting edits on the CPU: each SIMD lane holds one choice's column of the table as bits.
 
-Lanes are as narrow as a block's longest choice allows. A block's masks are rows of vectors: one of
-zeros, one that marks each choice's own bits, and one for each symbol in the block.
+Distances never fall along a diagonal. So once every lane is past its bound on the diagonal that ends
+in its last cell, the rest of the query is skipped, and those values stand in for the distances.
 """
 
 from typing import Any
@@ -9,201 +9,211 @@ from typing import Any
 import numpy as np
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import kernel, subroutine
-from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
+from fuzzytorch.backend.jit import inlined, subroutine
+from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
-from fuzzytorch.edit.kernels.formulas import myers
-from fuzzytorch.edit.kernels.stopping import stopped
+from fuzzytorch.edit.kernels import bit_columns
+from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, advance, first_column, net_rise
+from fuzzytorch.edit.kernels.bit_masks import FIRST_SYMBOL, LONG_BYTES, LONG_WORD, OWN_BITS
 
-BLOCK_BYTES = (
-    4 * REGISTER_BYTES
-)  # a column is one long chain, so it takes four to fill the processor
-OWN_BITS, FIRST_SYMBOL = 1, 2
-# Longer choices take several of these words, which waste less than wider ones at the same speed.
-LONG_WORD = 32
+# A long block takes two columns at a time: as busy as twice the lanes, with fewer to fill.
+TOGETHER, ALONE = (0, 0), (0,)
 
-
-@subroutine
-def _word_bits(length: int) -> int:
-    bits = 8
-    while bits < min(length, 128):
-        bits *= 2
-    return bits if bits <= 64 else LONG_WORD
+_band, _greatest = inlined(bit_columns.band), inlined(bit_columns.greatest)
 
 
-@kernel
-def plan_blocks(choices: Any, seen: Any, starts: Any, sizes: Any) -> int:
-    """Cut choices of increasing length into blocks. Fills in their mask sizes; returns their count."""
-    ids, offsets, order, lengths = choices
-    blocks = first = 0
-    while first < len(order):
-        bits, rows, stop = _word_bits(lengths[first]), FIRST_SYMBOL, first
-        while (
-            stop < min(first + BLOCK_BYTES * 8 // bits, len(order))
-            and _word_bits(lengths[stop]) == bits
-            and lengths[stop] <= 2 * lengths[first] + bits
-            and (lengths[stop] > 64) == (lengths[first] > 64)
-        ):
-            for position in range(offsets[order[stop]], offsets[order[stop] + 1]):
-                rows += seen[ids[position]] != blocks + 1
-                seen[ids[position]] = blocks + 1
-            stop += 1
-        sizes[blocks] = rows * max(1, (lengths[stop - 1] + bits - 1) // bits) * BLOCK_BYTES
-        blocks += 1
-        starts[blocks] = first = stop
-    return blocks
+def _load(memory: Memory, byte: Vector, dtype: Any, size: int) -> Vector:
+    width = np.dtype(dtype).itemsize
+    return memory.view(dtype).load(byte >> width.bit_length() - 1, size // width)
 
 
-@kernel
-def build_masks(choices: Any, starts: Any, mask_starts: Any, rows: Any, masks: Any) -> None:
-    """Fill zeroed `masks`, and `rows`, (blocks, alphabet + 1), with each symbol's row in its block."""
-    ids, offsets, order, lengths = choices
-    for block in range(len(rows)):
-        longest, used = lengths[starts[block + 1] - 1], FIRST_SYMBOL
-        bits = _word_bits(longest)
-        row_bytes = max(1, (longest + bits - 1) // bits) * BLOCK_BYTES
-        shift = 3 + (bits > 8) + (bits > 16) + (bits > 32)
-        for lane in range(starts[block + 1] - starts[block]):
-            start = offsets[order[starts[block] + lane]]
-            for i in range(lengths[starts[block] + lane]):
-                symbol = ids[start + i]
-                if not rows[block, symbol]:
-                    rows[block, symbol] = used
-                    used += 1
-                at = (
-                    mask_starts[block]
-                    + (i >> shift) * BLOCK_BYTES
-                    + ((lane * bits + (i & bits - 1)) >> 3)
-                )
-                masks[at + rows[block, symbol] * row_bytes] |= 1 << (i & 7)
-                masks[at + OWN_BITS * row_bytes] |= 1 << (i & 7)
-
-
-def _at(memory: Memory, byte: Vector, like: Vector) -> tuple[Memory, Vector]:
-    return memory.view(like.dtype), byte >> like.dtype.itemsize.bit_length() - 1
-
-
-def _full(memory: Memory, dtype: Any, value: Any) -> Vector:
-    return memory.view(dtype).full(value, BLOCK_BYTES // np.dtype(dtype).itemsize)
-
-
-def _load(memory: Memory, byte: Vector, like: Vector) -> Vector:
-    words, position = _at(memory, byte, like)
-    return words.load(position, BLOCK_BYTES // like.dtype.itemsize)
-
-
-def _store(memory: Memory, byte: Vector, values: Vector) -> None:
-    words, position = _at(memory, byte, values)
-    words.store(position, values)
-
-
-def _net_rise(own: Vector, rises: Vector, falls: Vector) -> Vector:
-    net = xp.popcount(rises & own) - xp.popcount(falls & own)
-    return net.view(f"i{net.dtype.itemsize}").to(np.int32)
+@inlined
+def _next_check(done: int, length: int, bound: int) -> int:
+    check = max(done + (bound >> 1) + 6, bound + (bound >> 1) + 3)
+    return check if check + 4 < length else length
 
 
 @lanewise
-def _first_column(masks: Memory, word: Vector) -> tuple[Vector, Vector]:
-    return _full(masks, word.dtype, -1), _full(masks, word.dtype, 0)
+def _any_within(totals: Vector, bound: Vector) -> Vector:
+    return xp.any_lane(totals <= bound)
 
 
 @lanewise
-def _next_column(column: Any, masks: Memory, byte: Vector) -> Any:
-    return myers(_load(masks, byte, column[0]), *column, 1, 0)[:2]
-
-
-@lanewise
-def _finish(column: Any, masks: Memory, byte: Vector, length: Vector, target: Any) -> None:
+def _write(target: Any, totals: Vector) -> None:
     out, at, count = target
-    out.store(at, _net_rise(_load(masks, byte, column[0]), *column) + length, count)
+    out.store(at, totals, count)
+
+
+@lanewise
+def _first_column(kind: Any, word: Vector) -> Any:
+    return first_column(kind, word.spread(BLOCK_BYTES // word.dtype.itemsize))
+
+
+@lanewise
+def _next_column(column: Any, block: Any, symbol: Vector) -> Any:
+    (masks, base, row_of), like = block, column[0]
+    row = symbol.to(np.int64) + FIRST_SYMBOL if row_of is None else row_of[symbol].to(np.int64)
+    equal = _load(masks, base + row * BLOCK_BYTES, like.dtype, BLOCK_BYTES)
+    return advance(equal, column, bit_columns.top_row(column, like & 0))[0]
+
+
+@lanewise
+def _on_diagonal(column: Any, block: Any, done: Vector, length: Vector) -> Vector:
+    own = _load(block[0], block[1] + OWN_BITS * BLOCK_BYTES, column[0].dtype, BLOCK_BYTES)
+    left = length - done
+    return net_rise(column, xp.where(left < 8 * own.dtype.itemsize, own >> left, 0)) + done
+
+
+@inlined
+def score_short(kind: Any, word: Any, block: Any, query: Any, bound: int, target: Any) -> None:
+    """`block` is (masks, first byte, each symbol's row), and `target` (out, position, choices)."""
+    column, done = _first_column(kind, word), np.int64(0)
+    while True:
+        check = _next_check(done, len(query), bound)
+        for position in range(done, check):
+            column = _next_column(column, block, query[np.uint64(position)])
+        done = check
+        totals = _on_diagonal(column, block, done, len(query))
+        if done == len(query) or not _any_within(totals, bound):
+            break
+    _write(target, totals)
 
 
 @subroutine
 def _score_short(word: Any, scorer: Any, block: int, batch: Any, out: Any, count: int) -> None:
-    (text, offsets), (mask_starts, rows, masks), _ = scorer
-    (picks, targets, _, picked), base, row_of = batch, mask_starts[block], rows[block]
+    kind, (text, offsets), (mask_starts, rows, masks), _ = scorer
+    (picks, targets, bounds, picked), own = batch, (masks, mask_starts[block], rows[block])
     for pick in range(picked):
-        start, stop = offsets[picks[pick]], offsets[picks[pick] + 1]
-        column = _first_column(masks, word)
-        for position in range(start, stop):
-            row = row_of[np.uint32(text[np.uint64(position)])]
-            column = _next_column(column, masks, base + row * BLOCK_BYTES)
-        _finish(
-            column, masks, base + OWN_BITS * BLOCK_BYTES, stop - start, (out, targets[pick], count)
-        )
+        query = text[offsets[picks[pick]] : offsets[picks[pick] + 1]]
+        score_short(kind, word, own, query, bounds[pick], (out, targets[pick], count))
 
 
-# A long column lives in `state`: the rises and the falls of each word in turn.
-@lanewise
+# A long column lives in `state`, one word after another.
+def _saved(kind: Any, state: Memory, word: Vector) -> list[Vector]:
+    parts = range(len(kind))
+    return [_load(state, (word * len(kind) + i) * LONG_BYTES, np.uint32, LONG_BYTES) for i in parts]
+
+
 def _save(state: Memory, word: Vector, column: Any) -> None:
-    for half, values in enumerate(column):
-        _store(state, (2 * word + half) * BLOCK_BYTES, values)
+    for i, values in enumerate(column):
+        state.view(np.uint32).store((word * len(column) + i) * values.lanes, values)
 
 
-def _saved(state: Memory, word: Vector, like: Vector) -> list[Vector]:
-    return [_load(state, (2 * word + half) * BLOCK_BYTES, like) for half in range(2)]
-
-
-@lanewise
-def _top_row(state: Memory) -> tuple[Vector, Vector]:
-    return _full(state, np.uint32, 1), _full(state, np.uint32, 0)
+def _zero(state: Memory) -> Vector:
+    return state.view(np.uint32).full(0, LONG_BYTES // 4)
 
 
 @lanewise
-def _next_word(carries: Any, masks: Memory, byte: Vector, state: Memory, word: Vector) -> Any:
-    equal = _load(masks, byte + word * BLOCK_BYTES, carries[0])
-    rises, falls, *across = myers(equal, *_saved(state, word, equal), *carries)
-    return (rises, falls), [steps >> LONG_WORD - 1 for steps in across]
+def _start_word(kind: Any, state: Memory, word: Vector) -> None:
+    _save(state, word, first_column(kind, _zero(state)))
 
 
 @lanewise
-def _start_total(out: Memory, length: Vector) -> Vector:
-    return _full(out, out.dtype, length)
+def _start_columns(group: Any, kind: Any, block: Any, query: Memory, j: Vector) -> Any:
+    """Where the masks of each column start, and its carries."""
+    masks, base, row_of, row_bytes = block
+    starts = [base + row_of[query[j + k]] * row_bytes for k in range(len(group))]
+    return starts, [bit_columns.top_row(kind, _zero(masks))] * len(group)
 
 
 @lanewise
-def _add_word(total: Vector, masks: Memory, byte: Vector, state: Memory, word: Vector) -> Vector:
-    own = _load(masks, byte + word * BLOCK_BYTES, total).view(np.uint32)
-    return total + _net_rise(own, *_saved(state, word, own))
+def _next_word(kind: Any, masks: Memory, state: Memory, word: Vector, *columns: Any) -> Any:
+    column, leaving = _saved(kind, state, word), []
+    for start, carries in zip(*columns):
+        equal = _load(masks, start + word * LONG_BYTES, np.uint32, LONG_BYTES)
+        column, carries = advance(equal, column, carries)
+        leaving.append(carries)
+    _save(state, word, column)
+    return leaving
 
 
 @lanewise
-def _write(out: Memory, at: Vector, total: Vector, count: Vector) -> None:
-    out.store(at, total, count)
+def _spread(masks: Memory, value: Vector) -> Vector:
+    return _zero(masks).view(np.int32) + value
+
+
+@lanewise
+def _add_own_bits(lengths: Vector, block: Any, word: Vector) -> Vector:
+    masks, base, _, row_bytes = block
+    own = _load(masks, base + OWN_BITS * row_bytes + word * LONG_BYTES, np.int32, LONG_BYTES)
+    return lengths + xp.popcount(own)
+
+
+@lanewise
+def _add_word(totals: Vector, kind: Any, state: Memory, word: Vector, *sizes: Vector) -> Vector:
+    (lengths, left), column = sizes, _saved(kind, state, word)
+    rows = bit_columns.first_rows(column[0], lengths - (left + word * LONG_WORD))
+    return totals + net_rise(column, rows)
+
+
+@lanewise
+def _largest(totals: Vector, lengths: Vector) -> Vector:
+    return xp.across(xp.maximum, xp.where(lengths > 0, totals, 0)).to(np.int64)
+
+
+@inlined
+def _pass(group: Any, kind: Any, block: Any, query: Any, j: int, band: Any, state: Any) -> None:
+    (above, below), words = band, block[3] // LONG_BYTES
+    starts, carries = _start_columns(group, kind, block, query, j)
+    last = (j + len(group) - 1 + below) // LONG_WORD
+    for word in range(max(j + above, 0) // LONG_WORD, min(last + 1, words)):
+        carries = _next_word(kind, block[0], state, word, starts, carries)
+
+
+@inlined
+def _within_band(
+    kind: Any, block: Any, sizes: Any, query: Any, bound: int, state: Any, stop: Any
+) -> Any:
+    """The distances that are within the bound; the others come out above it."""
+    (shortest, longest, lengths), length = sizes, len(query)
+    band, words = _band(shortest - length, longest - length, bound), block[3] // LONG_BYTES
+    done = started = np.int64(0)
+    while True:
+        check = _next_check(done, length, bound)
+        check += 0 if check == length else (done - check) % len(TOGETHER)
+        reached = min((check + band[1]) // LONG_WORD + 1, words) if check < length else words
+        while started < reached:
+            _start_word(kind, state, started)
+            started += 1
+        while done + len(TOGETHER) <= min(check, length) and not stopped(stop):
+            _pass(TOGETHER, kind, block, query, done, band, state)
+            done += len(TOGETHER)
+        while done < min(check, length) and not stopped(stop):
+            _pass(ALONE, kind, block, query, done, band, state)
+            done += 1
+        totals = _spread(state, done)
+        for word in range(started):
+            totals = _add_word(totals, kind, state, word, lengths, length - done)
+        if done == length or stopped(stop) or not _any_within(totals, bound):
+            return totals, done == length
 
 
 @subroutine
 def _score_long(
-    lengths: Any, scorer: Any, block: int, batch: Any, out: Any, count: int, stop: Any
+    extremes: Any, scorer: Any, index: int, batch: Any, out: Any, count: int, stop: Any
 ) -> None:
-    """Skips the words that no alignment within a pick's bound can reach (Ukkonen's band)."""
-    shortest, longest = lengths
-    words = (longest + LONG_WORD - 1) // LONG_WORD
-    (text, offsets), (mask_starts, rows, masks), state = scorer
-    (picks, targets, bounds, picked), base, row_bytes = (
-        batch,
-        mask_starts[block],
-        words * BLOCK_BYTES,
-    )
+    """A query first tries the band that those before it would have needed."""
+    kind, (text, offsets), (mask_starts, rows, masks), state = scorer
+    (picks, targets, bounds, picked), words = batch, (extremes[1] + LONG_WORD - 1) // LONG_WORD
+    block = masks, mask_starts[index], rows[index], words * LONG_BYTES
+    lengths, needed = _spread(masks, 0), -1.0
+    for word in range(words):
+        lengths = _add_own_bits(lengths, block, word)
+    sizes = extremes[0], extremes[1], lengths
     for pick in range(picked):
-        start, length = offsets[picks[pick]], offsets[picks[pick] + 1] - offsets[picks[pick]]
-        bound = min(bounds[pick], max(longest, length))
-        above, below = (shortest - length - bound) // 2, (longest - length + bound) // 2
-        for word in range(words):
-            _save(state, word, _first_column(masks, np.uint32(0)))
-        for j in range(length):
-            if stopped(stop):
-                return
-            carries, byte = _top_row(state), base + rows[block, text[start + j]] * row_bytes
-            for word in range(
-                max(j + above, 0) // LONG_WORD, min((j + below) // LONG_WORD + 1, words)
-            ):
-                column, carries = _next_word(carries, masks, byte, state, word)
-                _save(state, word, column)
-        total = _start_total(out, length)
-        for word in range(words):
-            total = _add_word(total, masks, base + OWN_BITS * row_bytes, state, word)
-        _write(out, targets[pick], total, count)
+        query = text[offsets[picks[pick]] : offsets[picks[pick] + 1]]
+        greatest = _greatest(kind, extremes[1], len(query))
+        bound = min(bounds[pick], greatest)
+        guess = bound if needed < 0 else min(bound, int(needed * greatest) + 6)
+        while True:
+            totals, whole = _within_band(kind, block, sizes, query, guess, state, stop)
+            largest = min(_largest(totals, lengths), bound) if whole else bound
+            if largest <= guess:
+                break
+            guess = largest
+        needed = max(needed, largest / greatest)
+        _write((out, targets[pick], count), totals)
 
 
 @subroutine
@@ -212,7 +222,7 @@ def score_block(
 ) -> None:
     """Write the distances from each picked query to the block's `count` choices at its target.
 
-    One that is past the pick's bound may come out too high.
+    One that is past the pick's bound may come out as another that is.
     """
     longest = lengths[1]
     if longest <= 8:

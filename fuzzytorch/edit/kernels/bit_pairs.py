@@ -1,177 +1,197 @@
-"""Unit costs for separate pairs on the CPU: a word at a time, or for long ones a wavefront."""
+"""Counting edits for separate pairs on the CPU, a pair to a lane.
+
+The shorter sequence gives the rows. Masks come from comparing 64 of its symbols with each of the
+other's, so there is no table. Both sides number their symbols alike, and end in `scan.PADDING`.
+"""
 
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import kernel, subroutine
-from fuzzytorch.backend.lanes import VECTOR_BYTES, Memory, lanewise
+from fuzzytorch.backend.jit import inlined, kernel, subroutine
+from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
-from fuzzytorch.edit.kernels.formulas import myers
-from fuzzytorch.edit.kernels.stopping import stopped
+from fuzzytorch.edit.kernels import bit_columns
+from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, advance, first_column, top_row
+from fuzzytorch.edit.kernels.scan import pair_at
 
-LANES = VECTOR_BYTES // 8
-LONGEST_BY_WORD = 512
-FIRST_BAND = 256
-ONE, TOP = np.uint64(1), np.uint64(63)
+LANES = BLOCK_BYTES // 8
+CHUNK, UNROLLED = 32, 8  # columns whose masks are made together, and without a branch
+TOO_LONG, UNSURE = -1, -2
 
-_myers = subroutine(myers)
+# The workspace is int64 lines of LANES: facts about each pair, a chunk's masks and carries, the column.
+PAIR, SWAPPED, CUT, ROW_START, ROWS, COLUMN_START, COLUMNS, MASKS = range(8)
+CARRIES = MASKS + CHUNK
+STATE = CARRIES + 3 * CHUNK
 
-# `steps` holds, for each column, how the row above changes there: bit 0 a rise, bit 1 a fall.
-
-
-@lanewise
-def _net_rise(rises: Vector, falls: Vector, rows: Vector) -> Vector:
-    own = xp.where(rows < 64, (rises.constant(1) << rows) - 1, -1)
-    return (xp.popcount(rises & own) - xp.popcount(falls & own)).view(np.int64)
+_band, _greatest = inlined(bit_columns.band), inlined(bit_columns.greatest)
 
 
-@kernel
-def score_by_word(a: Any, b: Any, same: Any, pairs: Any, buffers: Any, out: Any, stop: Any) -> int:
-    """Fill `out` for pairs whose `b` is short enough; mark the others -1 and count them.
-
-    `same` renumbers a's symbols as b's. `masks`, one for each of those, is zero and is left so.
-    """
-    (a_ids, a_offsets), (b_ids, b_offsets), (masks, steps), (first, a_count, b_count) = (
-        a,
-        b,
-        buffers,
-        pairs,
-    )
-    left_over = 0
-    for pair in range(len(out)):
-        i, j = divmod(first + pair, b_count) if a_count else (first + pair, first + pair)
-        text, pattern = (
-            a_ids[a_offsets[i] : a_offsets[i + 1]],
-            b_ids[b_offsets[j] : b_offsets[j + 1]],
-        )
-        if min(len(pattern), len(text)) > LONGEST_BY_WORD:
-            out[pair] = -1
-            left_over += 1
-            continue
-        distance, chained = len(text), len(pattern) > 64
-        for top in range(0, len(pattern), 64):
-            word, bit = pattern[top : top + 64], ONE
-            for symbol in word:
-                masks[np.uint32(symbol)] |= bit
-                bit += bit
-            rises, falls = ~np.uint64(0), np.uint64(0)
-            if chained:
-                for t in range(len(text)):
-                    step = np.uint64(steps[t]) if top else ONE
-                    equal = masks[np.uint32(same[np.uint32(text[t])])]
-                    rises, falls, up, down = _myers(equal, rises, falls, step & ONE, step >> ONE)
-                    steps[t] = (up >> TOP) | (down >> TOP << ONE)
-            else:
-                for symbol in text:
-                    equal = masks[np.uint32(same[np.uint32(symbol)])]
-                    rises, falls, _, _ = _myers(equal, rises, falls, ONE, np.uint64(0))
-            for symbol in word:
-                masks[np.uint32(symbol)] = 0
-            distance += _net_rise(rises, falls, len(word))
-        out[pair] = distance
-        if stopped(stop):
-            break
-    return left_over
+def workspace_size(kind: Any, most_rows: int) -> int:
+    return (STATE + len(kind) * (most_rows // 64 + 1)) * LANES
 
 
-# In the wavefront, the last lane has a strip's top word, and each lower word is one column behind.
-# Symbols are compared bit by bit, against `planes`, so there is no table to gather from.
-@lanewise
-def _start_front(planes: Memory) -> Any:
-    return planes.full(-1), planes.full(0), planes.full(0), planes.full(0)
+def _line(work: Memory, line: Any) -> Vector:
+    return work.load(line * LANES, LANES)
+
+
+def _words(work: Memory, line: Any, count: int) -> list[Vector]:
+    return [_line(work, line + i).view(np.uint64) for i in range(count)]
+
+
+def _store(work: Memory, line: Any, words: Any) -> None:
+    for i, word in enumerate(words):
+        work.store((line + i) * LANES, word)
+
+
+def _zero(work: Memory) -> Vector:
+    return work.view(np.uint64).full(0, LANES)
 
 
 @lanewise
-def _no_difference(planes: Memory) -> Vector:
-    return planes.full(0)
+def _differences(a: Memory, i: Vector, b: Memory, j: Vector) -> Vector:
+    return xp.lane_bits(a.load(i, 64) != b.load(j, 64))
 
 
 @lanewise
-def _compare_bit(differs: Vector, planes: Memory, bit: Vector, text: Memory, at: Vector) -> Vector:
-    spread = (text.load(at) << 63 - bit) >> 63
-    return differs | (planes.load(bit * LANES) ^ spread.view(np.uint64))
+def _compare(rows: Memory, top: Vector, columns: Memory, j: Vector, work: Memory, at: Any) -> None:
+    symbols = rows.load(top, 64)
+    for k in range(UNROLLED):
+        work[at + k * LANES] = xp.lane_bits(symbols == columns[j + k])
 
 
 @lanewise
-def _advance(
-    front: Any, differs: Vector, steps: Memory, column: Vector, low: Vector, high: Vector
-) -> Any:
-    """One step, with the top word at `column`; `steps` is offset by LANES."""
-    rises, falls, *carries = front
-    step = steps[column + LANES].to(np.uint64)
-    entering = zip(carries, (step & 1, step >> 1))
-    carries = [carry.shuffle(range(1, LANES + 1), bit.spread(LANES)) for carry, bit in entering]
-    *moved, up, down = myers(~differs, rises, falls, *carries)
-    own = low.constant(list(range(1 - LANES, 1))) + column
-    inside = (own - low).view(np.uint64) < high - low
-    up, down = up >> 63, down >> 63
-    steps.store(column + 1, up.shuffle([0]) | (down.shuffle([0]) << 1))
-    return xp.where(inside, moved[0], rises), xp.where(inside, moved[1], falls), up, down
+def _start(kind: Any, work: Memory, word: Vector) -> None:
+    _store(work, STATE + word * len(kind), first_column(kind, _zero(work)))
 
 
 @lanewise
-def _save_front(front: Any, planes: Memory) -> None:
-    planes.store(0, front[0])
-    planes.store(LANES, front[1])
+def _saved(kind: Any, work: Memory, word: Vector) -> Any:
+    return _words(work, STATE + word * len(kind), len(kind))
+
+
+@lanewise
+def _save(column: Any, work: Memory, word: Vector) -> None:
+    _store(work, STATE + word * len(column), column)
+
+
+@lanewise
+def _step(column: Any, work: Memory, first: Vector, k: Vector, carried: Any) -> Any:
+    """`carried` is whether there is a word above this one, or None if this is the only one."""
+    carries = top_row(column, _zero(work))
+    if carried is not None:
+        held = _words(work, CARRIES + k * len(carries), len(carries))
+        carries = [xp.where(carried, *pair) for pair in zip(held, carries)]
+    moved, carries = advance(_words(work, MASKS + k, 1)[0], column, carries)
+    if carried is not None:
+        _store(work, CARRIES + k * len(carries), carries)
+    going = _line(work, COLUMNS) > first + k
+    return [xp.where(going, *pair) for pair in zip(moved, column)]
+
+
+@lanewise
+def _add_rises(kind: Any, work: Memory, word: Vector) -> None:
+    """Onto COLUMNS, which thereby becomes the distance."""
+    column = _words(work, STATE + word * len(kind), len(kind))
+    rows = bit_columns.first_rows(column[0], _line(work, ROWS) - word * 64)
+    work.add(COLUMNS * LANES, bit_columns.net_rise(column, rows).to(np.int64))
 
 
 @subroutine
-def _along(steps: Any, low: int, high: int) -> int:
-    total = 0
-    for step in steps[low + LANES : high + LANES]:
-        total += np.int64(step & 1) - np.int64(step >> 1)
-    return total
+def _score_lanes(kind: Any, a: Any, b: Any, count: int, bound: int, work: Any, stop: Any) -> None:
+    words = width = above = below = 0
+    for lane in range(count):
+        rows, columns = work[ROWS * LANES + lane], work[COLUMNS * LANES + lane]
+        band = _band(rows - columns, rows - columns, min(bound, _greatest(kind, rows, columns)))
+        words, width = max(words, (rows + 63) // 64), max(width, columns)
+        above, below = min(above, band[0]), max(below, band[1])
+    for word in range(words):
+        _start(kind, work, word)
+    for first in range(0, width, CHUNK):
+        if stopped(stop):
+            return
+        top, steps = max(first + above, 0) // 64, min(CHUNK, width - first)
+        for word in range(top, min((first + steps - 1 + below) // 64 + 1, words)):
+            busy = 0
+            for lane in range(count):
+                left = min(CHUNK, work[COLUMNS * LANES + lane] - first)
+                if left > 0 and work[ROWS * LANES + lane] > 64 * word:
+                    down, across = (b, a) if work[SWAPPED * LANES + lane] else (a, b)
+                    i, j = work[ROW_START * LANES + lane], work[COLUMN_START * LANES + lane] + first
+                    for k in range(0, left, UNROLLED):
+                        _compare(
+                            down, i + 64 * word, across, j + k, work, (MASKS + k) * LANES + lane
+                        )
+                    busy = max(busy, left)
+            if not busy:
+                break
+            column = _saved(kind, work, word)
+            if words == 1:
+                for k in range(busy):
+                    column = _step(column, work, first, k, None)
+            else:
+                for k in range(busy):
+                    column = _step(column, work, first, k, word > top)
+            _save(column, work, word)
+    for word in range(words):
+        _add_rises(kind, work, word)
+
+
+@inlined
+def _without_common_ends(a: Any, i: int, n: int, b: Any, j: int, m: int) -> Any:
+    """Only as far as that saves words."""
+    while min(n, m) > 64:
+        same = np.int64(trailing_zeros(_differences(a, i, b, j)))
+        i, n, j, m = i + same, n - same, j + same, m - same
+        if same < 64:
+            break
+    while min(n, m) > 64:
+        same = np.int64(leading_zeros(_differences(a, i + n - 64, b, j + m - 64)))
+        n, m = n - same, m - same
+        if same < 64:
+            break
+    return i, n, j, m
 
 
 @kernel
-def banded(
-    pattern: Any, text: Any, bits: int, band: int, planes: Any, steps: Any, stop: Any
+def score(
+    kind: Any, a: Any, b: Any, pairs: Any, limits: Any, work: Any, out: Any, stop: Any
 ) -> int:
-    """At most the cheapest alignment that strays `band` diagonals or fewer, and never too low.
+    """Fill `out`, but mark pairs with too many rows as TOO_LONG, and count those.
 
-    `text` has LANES spare places at each end; `steps` starts as all rises.
+    `limits` is (bound, most rows). A distance past the bound may come out as another that is: the
+    first few rows of a pair are tried by themselves, since distances never fall along a diagonal.
     """
-    rows, columns = len(pattern), len(text) - 2 * LANES
-    corner = low = np.int64(0)  # the distance at column `low` of the row above the strip
-    for top in range(0, rows, 64 * LANES):
-        if stopped(stop):
-            break
-        height = min(64 * LANES, rows - top)
-        start = max(0, top - band + min(0, columns - rows))
-        high = min(columns, top + height + band + max(0, columns - rows))
-        corner, low = corner + _along(steps, low, start), start
-        for bit in range(bits):
-            for word in range(LANES):
-                plane = np.uint64(0)
-                for i in range(min(64, height - 64 * word)):
-                    plane |= np.uint64(pattern[top + 64 * word + i] >> bit & 1) << np.uint64(i)
-                planes[bit * LANES + LANES - 1 - word] = plane
-        last = top + height == rows
-        corner += _along(steps, low, high) if last else height
-        front = _start_front(planes)
-        for column in range(low, high + LANES - 1):
-            differs = _no_difference(planes)
-            for bit in range(bits):
-                differs = _compare_bit(differs, planes, bit, text, column + 1)
-            front = _advance(front, differs, steps, column, low, high)
-        _save_front(front, planes)
-        for word in range((height + 63) // 64 if last else 0):
-            corner += _net_rise(
-                planes[LANES - 1 - word], planes[2 * LANES - 1 - word], height - 64 * word
-            )
-    return corner
-
-
-def long_distance(pattern: np.ndarray, text: np.ndarray, enough: float, stop: np.ndarray) -> int:
-    """Widens a band until the answer is proved, or is proved to be more than `enough`."""
-    bits = int(max(pattern.max(), text.max(), 1)).bit_length()
-    padded, planes = np.pad(text.astype(np.int64), LANES), np.zeros(max(bits, 2) * LANES, np.uint64)
-    slant, band = abs(len(pattern) - len(text)), FIRST_BAND
-    while True:
-        found = banded(pattern, padded, bits, band, planes, np.ones(len(padded), np.uint8), stop)
-        needed = int(min(found, enough) - slant) // 2 + 1
-        if needed <= band or stop[0]:
-            return found
-        band = needed if needed <= 16 * band else 8 * band
+    (a_ids, a_offsets), (b_ids, b_offsets), (bound, most_rows) = a, b, limits
+    left_over, unsure, trial = 0, 0, 2 * bound + 6
+    for again in range(2):
+        count = 0
+        for pair in range(len(out) if unsure or not again else 0):
+            if not again or out[pair] == UNSURE:
+                x, y = pair_at(pairs, pair)
+                i, j = a_offsets[x], b_offsets[y]
+                n, m = a_offsets[x + 1] - i, b_offsets[y + 1] - j
+                out[pair] = abs(n - m)
+                if abs(n - m) <= bound:
+                    i, n, j, m = _without_common_ends(a_ids, i, n, b_ids, j, m)
+                    cut = 0 if again or min(n, m) < 2 * trial else min(n, m) - trial
+                    if min(n, m) - cut > most_rows:
+                        out[pair], left_over = TOO_LONG, left_over + 1
+                    else:
+                        facts = (pair, np.int64(m < n), cut, j if m < n else i, min(n, m) - cut,
+                                 i if m < n else j, max(n, m) - cut)  # fmt: skip
+                        for line in range(MASKS):
+                            work[line * LANES + count] = facts[line]
+                        count += 1
+            if count == LANES or (count and pair == len(out) - 1):
+                _score_lanes(kind, a_ids, b_ids, np.int64(count), bound, work, stop)
+                for lane in range(count):
+                    distance = work[COLUMNS * LANES + lane]
+                    if work[CUT * LANES + lane] and distance <= bound:
+                        distance, unsure = UNSURE, 1
+                    out[work[PAIR * LANES + lane]] = distance
+                count = 0
+    return left_over

@@ -8,30 +8,35 @@ import numpy as np
 import torch
 
 from fuzzytorch.backend.scratch import scratch
+from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
-from fuzzytorch.edit.encoding import Encoded
-from fuzzytorch.edit.kernels import bit_lanes, cpu_pairs, scorers, sweep
-from fuzzytorch.edit.kernels.stopping import stop_flag
+from fuzzytorch.edit.kernels import cpu_pairs, cpu_rows, keeping, scorers, sweep
+from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
+from fuzzytorch.edit.kernels.finishing import rule_of
 from fuzzytorch.edit.pricing import Prices, price
 from fuzzytorch.edit.problem import Problem
 from fuzzytorch.edit.selection import MatchBudget
 
 FEWEST_FOR_LANES = 4
+FEWEST_CELLS_FOR_TABLE_LANES = 50_000
 MOST_WORKSPACE_BYTES = 512 << 20
 CACHED_RESULTS = 1 << 17
 INDEX = np.dtype(np.int64)
 _NO_VALUES, _NO_INDICES = np.empty(0), np.empty(0, INDEX)
-NOBODY = np.iinfo(np.int64).max
+
+# Is given a function that takes a goal and does one piece of the work, and that piece's part.
+Launch = Callable[[Callable[[tuple], int], int], Any]
 
 
-def fits_lanes(problem: Problem, choices: Encoded) -> bool:
+def _worth_sorting(problem: Problem, backwards: bool = False) -> bool:
+    queries, choices = (problem.b, problem.a) if backwards else (problem.a, problem.b)
     if len(choices) < FEWEST_FOR_LANES:
         return False
-    return (
-        scorers.masks_fit(choices)
-        if problem.unit
-        else scorers.table_bytes(choices) < MOST_WORKSPACE_BYTES
-    )
+    if not problem.counting:
+        enough = len(queries.ids) * len(choices.ids) >= FEWEST_CELLS_FOR_TABLE_LANES
+        return enough and scorers.table_bytes(choices) < MOST_WORKSPACE_BYTES
+    reused = problem.prepared[not backwards]
+    return (reused or not cpu_rows.is_quick(queries, choices)) and scorers.masks_fit(choices)
 
 
 class _Sweeper:
@@ -43,13 +48,11 @@ class _Sweeper:
         cells, pairs = len(queries.ids) * len(choices.ids), len(queries) * len(choices)
         self.segments: Iterable[scorers.Segment]
         self.dtype: np.dtype
-        if problem.unit:
-            self.segments, self.dtype = scorers.bit_segments(queries, choices), np.dtype(np.int32)
-            self.batch, self.seconds, least = (
-                64,
-                cells * 3e-12 + pairs * 3e-10,
-                (problem.unit, problem.unit),
-            )
+        if problem.counting:
+            kind, cost = problem.counting
+            self.segments, least = scorers.bit_segments(kind, queries, choices), (cost, cost)
+            self.dtype = np.dtype(np.int32)
+            self.batch, self.seconds = 64, cells * 3e-12 + pairs * 3e-10
         else:
             prices = (
                 price(problem.a, problem.b, problem.costs, problem.working, True)
@@ -63,22 +66,20 @@ class _Sweeper:
             least = tuple(
                 min(float(side.gaps.min(initial=np.inf)), 1e300) for side in (prices.b, prices.a)
             )  # type: ignore[assignment]
-        single = problem.dtype == torch.float32
-        self.rule = (problem.unit or 1.0, problem.normalisation, problem.limit, single, *least)
+        self.rule = rule_of(problem), *least
         threads = torch.get_num_threads() if self.seconds > 1e-3 else 1
         self.parts = threads if len(queries) < 4 * threads else 1
         self.batch = max(1, min(self.batch, -(-len(queries) * self.parts // threads)))
 
+    def search(self, launch: Launch) -> None:
+        for segment in self.segments:
+            self.run(segment, self.queries.by_length, launch)
+
     def run(
-        self,
-        segment: scorers.Segment,
-        rows: np.ndarray,
-        launch: Callable[[Callable[[tuple], int], int], Any],
-        tile: int = 0,
+        self, segment: scorers.Segment, rows: np.ndarray, launch: Launch, tile: int = 0
     ) -> None:
-        """`launch(call, part)` gives `call` the goal for one piece of the work."""
         batches, sorted_choices = -(-len(rows) // self.batch), scorers.sorted_choices(self.choices)
-        tile = max(tile, self.batch * bit_lanes.BLOCK_BYTES + sweep.SCAN)
+        tile = max(tile, self.batch * BLOCK_BYTES + keeping.SCAN)
 
         def work(pieces: Iterator[tuple[int, int]]) -> None:
             own = segment.scorers()
@@ -116,60 +117,70 @@ def _fits_a_byte(problem: Problem, prices: Prices) -> bool:
     )
 
 
-def matrix(problem: Problem) -> torch.Tensor:
-    """What the kernels count for every pair, (len(a), len(b))."""
-    backwards = len(problem.b) < min(len(problem.a), bit_lanes.BLOCK_BYTES // 4)
-    if not fits_lanes(problem, problem.a if backwards else problem.b):
-        return cpu_pairs.distances(problem, every_pair=True).view(len(problem.a), len(problem.b))
+def _swept(problem: Problem, backwards: bool) -> np.ndarray:
     sweeper = _Sweeper(problem, backwards)
     rows, columns = len(sweeper.queries), len(sweeper.choices)
     out = np.empty(rows * columns, sweeper.dtype)
-    if problem.unit:
+    if near := problem.limit < (1 if problem.normalisation else problem.largest / 2):
+        out.fill(np.inf if out.dtype.kind == "f" else np.iinfo(out.dtype).max)
+    elif problem.counting:
         sweeper.batch = min(sweeper.batch, max(4, CACHED_RESULTS // columns))
     for segment in sweeper.segments:
-        mode = sweep.SORTED if segment.whole and sweeper.parts == 1 else sweep.SCATTER
-        goal = mode, out, _NO_VALUES, _NO_INDICES, 0
+        whole = segment.whole and sweeper.parts == 1
+        mode = keeping.NEAR if near else keeping.SORTED if whole else keeping.SCATTER
+        goal = mode, out, _NO_VALUES, _NO_INDICES, columns
         sweeper.run(segment, np.arange(rows), lambda call, _, goal=goal: call(goal), columns)  # type: ignore[misc]
-    table = out.reshape(rows, columns)
-    return torch.from_numpy(np.ascontiguousarray(table.T) if backwards else table)
+    return out
+
+
+def matrix(problem: Problem) -> np.ndarray:
+    rows, columns = len(problem.a), len(problem.b)
+    backwards = columns < min(rows, BLOCK_BYTES // 4)
+    if _worth_sorting(problem, backwards):
+        counts = _swept(problem, backwards)
+    else:
+        backwards = backwards and problem.counting is not None and rows > 8 * columns
+        counts = cpu_rows.Rows(problem, backwards).whole()
+    if backwards:
+        counts = counts.reshape(columns, rows).T.ravel()
+    return cpu_pairs.finished(problem, counts, columns).reshape(rows, columns)
+
+
+def _searcher(problem: Problem) -> "_Sweeper | cpu_rows.Rows":
+    return _Sweeper(problem) if _worth_sorting(problem) else cpu_rows.Rows(problem)
 
 
 def nearest(problem: Problem, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Finished distances as float64, and indices; NOBODY where too few are within the limit."""
-    sweeper = _Sweeper(problem)
-    shape, no_matrix = (sweeper.parts, len(problem.a) * k), np.empty(0, sweeper.dtype)
-    values, indices = np.full(shape, problem.limit), np.full(shape, NOBODY)
-    for segment in sweeper.segments:
-        sweeper.run(
-            segment,
-            problem.a.by_length,
-            lambda call, part: call((sweep.NEAREST, no_matrix, values[part], indices[part], k)),
-        )
-    by_query = [
-        np.concatenate(heaps.reshape(sweeper.parts, -1, k), 1) for heaps in (indices, values)
-    ]
-    best = np.arange(len(problem.a))[:, None], np.lexsort(by_query)[:, :k]
-    return by_query[1][best], by_query[0][best]
+    """Distances and indices, (len(a), k)."""
+    searcher = _searcher(problem)
+    shape, no_matrix = (searcher.parts, len(problem.a) * k), np.empty(0, searcher.dtype)
+    values, indices = np.empty(shape), np.empty(shape, INDEX)
+    values[:], indices[:] = problem.limit, keeping.NOBODY
+    searcher.search(
+        lambda call, part: call((keeping.NEAREST, no_matrix, values[part], indices[part], k))
+    )
+    out = np.empty(shape[1], problem.result)
+    keeping.sort_heaps(values, indices, k, float(problem.beyond), out)
+    return out.reshape(-1, k), indices[0].reshape(-1, k)
 
 
 def within(problem: Problem, one_collection: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Finished distances as float64, and pairs as i * len(b) + j, in no order."""
-    sweeper, budget = _Sweeper(problem), MatchBudget()
-    mode = sweep.WITHIN
+    """Distances as float64, and pairs as i * len(b) + j, in no order."""
+    searcher, budget = _searcher(problem), MatchBudget()
+    mode = keeping.WITHIN
     if one_collection:
-        mode = sweep.WITHIN_SYMMETRIC if problem.unit else sweep.WITHIN_SELF
+        mode = keeping.WITHIN_SYMMETRIC if problem.counting else keeping.WITHIN_SELF
     found: list[tuple[np.ndarray, np.ndarray]] = [(_NO_VALUES, _NO_INDICES)]
 
     def launch(call: Callable[[tuple], int], _: Any) -> None:
         count, room = max(1 << 12, 2 * len(found[-1][0])), 0
         while count > room:
             room, values, pairs = count, np.empty(count), np.empty(count, INDEX)
-            count = call((mode, np.empty(0, sweeper.dtype), values, pairs, len(problem.b)))
+            count = call((mode, np.empty(0, searcher.dtype), values, pairs, len(problem.b)))
             budget.expect(count)
         budget.add(count)
         found.append((values[:count].copy(), pairs[:count].copy()))
 
-    for segment in sweeper.segments:
-        sweeper.run(segment, problem.a.by_length, launch)
+    searcher.search(launch)
     values, pairs = zip(*found)
     return np.concatenate(values), np.concatenate(pairs)

@@ -9,10 +9,10 @@ import torch
 from fuzzytorch.backend.lanes import VECTOR_BYTES
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.backend.scratch import aligned_empty, scratch
+from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.kernels import pair_lanes
 from fuzzytorch.edit.kernels.pair_lanes import Laid, Slopes, Workspace
-from fuzzytorch.edit.kernels.stopping import stop_flag
 from fuzzytorch.edit.tariff import Positions, Tariff
 
 SHARE_BYTES_KEPT = 128 << 20  # a training loop would spend longer on fresh pages than on its pairs

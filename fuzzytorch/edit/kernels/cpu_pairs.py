@@ -1,106 +1,112 @@
 """Launching the Numba kernels that take one pair at a time."""
 
-import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
-import torch
 
-from fuzzytorch.backend.memory import require_memory
+from fuzzytorch.backend.scratch import scratch
+from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
-from fuzzytorch.edit.kernels import bit_pairs, cpu_pair_lanes, table_pairs
-from fuzzytorch.edit.kernels.stopping import stop_flag
+from fuzzytorch.edit.encoding import LATIN_1, Encoded
+from fuzzytorch.edit.kernels import (
+    bit_front,
+    bit_pairs,
+    cpu_pair_lanes,
+    finishing,
+    scan,
+    table_pairs,
+)
+from fuzzytorch.edit.kernels.bit_columns import LEVENSHTEIN
 from fuzzytorch.edit.problem import Problem
 from fuzzytorch.edit.tariff import tariff_of
 
-CELLS_HELD_WHOLE = 1 << 22
 FEWEST_FOR_LANES = 8
 LONGEST_FOR_LANES = 100_000
+INDEX = np.dtype(np.int64)
 
 
-def _cells(problem: Problem, every_pair: bool) -> float:
+def paired_cells(problem: Problem) -> float:
     a, b = problem.a, problem.b
-    return float(len(a.ids) * len(b.ids) if every_pair else a.lengths @ b.lengths)
+    if (most := len(a) * a.longest * b.longest) < 1e6:  # not worth a pass over the lengths
+        return most
+    return float(a.lengths @ b.lengths)
 
 
 def _suits_lanes(problem: Problem) -> bool:
-    if problem.unit or problem.costs.transpose is not None:
+    a, b = problem.a, problem.b
+    if problem.costs.transpose is not None or a.longest + b.longest > LONGEST_FOR_LANES:
         return False
-    largest = problem.a.longest * problem.b.longest
-    short = problem.a.longest + problem.b.longest <= LONGEST_FOR_LANES
-    return short and _cells(problem, False) > FEWEST_FOR_LANES * largest
+    return a.lengths @ b.lengths > FEWEST_FOR_LANES * a.longest * b.longest
 
 
-def distances(problem: Problem, every_pair: bool = False) -> torch.Tensor:
-    """What the kernels count for a[i] and b[i], or for every pair, row by row."""
-    a, b, stop = problem.a, problem.b, stop_flag()
-    if (
-        not every_pair
-        and _suits_lanes(problem)
-        and (tariff := tariff_of(problem.prices, len(b.alphabet)))
-    ):
-        return torch.from_numpy(cpu_pair_lanes.distances(tariff, soft=False))
-    counts = (len(a), len(b)) if every_pair else (0, 1)
-    out: np.ndarray = np.empty(len(a) * counts[1], np.int32 if problem.unit else problem.working)
-    same, prices = b.number(a.alphabet), None if problem.unit else problem.prices
-    enough = math.inf if problem.normalisation else problem.limit / (problem.unit or 1) + 1
+def comparable(a: Encoded, b: Encoded) -> list[tuple[np.ndarray, np.ndarray]]:
+    """(padded ids, offsets) for both sides: numbered as b is, in bytes if that is possible."""
+    if a.alphabet is LATIN_1 is b.alphabet:
+        return [(a.ids, a.offsets), (b.ids, b.offsets)]
+    dtype, sides = np.uint8 if len(b.alphabet) < 256 else np.int32, []
+    for ids, offsets in ((b.renumber(a), a.offsets), (b.ids, b.offsets)):
+        padded = np.zeros(len(ids) + scan.PADDING, dtype)
+        padded[: len(ids)] = ids
+        sides.append((padded, offsets))
+    return sides
 
-    def by_table(pieces: Iterator[tuple[int, int]]) -> None:
-        table, line = np.empty(3 * (b.longest + 1), out.dtype), np.empty(b.longest, out.dtype)
+
+def count_edits(
+    problem: Problem, sides: Any, pairs: tuple[int, int], out: Any, cells: float
+) -> None:
+    """Fill `out` for `pairs`, as `scan.pair_at` reads them."""
+    kind, bound, stop = problem.counting.kind, problem.bound, stop_flag()  # type: ignore[union-attr]
+    most_rows = min(problem.a.longest, problem.b.longest)
+    if kind is LEVENSHTEIN:  # a wavefront has lanes for one pair, and finds its own band
+        most_rows = min(most_rows, 1024 * len(out), 4096)
+
+    def work(pieces: Iterator[tuple[int, int]]) -> None:
+        lanes = scratch("pair lanes", bit_pairs.workspace_size(kind, most_rows), INDEX)
         for start, end in pieces:
-            table_pairs.score(prices, (start, *counts), table, line, out[start:end], stop)
+            own, part = (pairs[0] + start, pairs[1]), out[start:end]
+            if bit_pairs.score(kind, *sides, own, (bound, most_rows), lanes, part, stop):
+                for place in np.flatnonzero(part == bit_pairs.TOO_LONG):
+                    rows = scan.pair_at.py_func(own, place)
+                    x, y = (ids[ends[i] : ends[i + 1]] for (ids, ends), i in zip(sides, rows))
+                    part[place] = 0 if stop[0] else bit_front.long_distance(y, x, bound + 1, stop)
 
-    def by_bits(pieces: Iterator[tuple[int, int]]) -> None:
-        buffers = np.zeros(len(b.alphabet) + 1, np.uint64), np.empty(a.longest, np.uint8)
-        sides = (a.ids, a.offsets), (b.ids, b.offsets)
+    multiple = bit_pairs.LANES if most_rows >= problem.b.longest or len(out) > 256 else 1
+    share(work, len(out), len(out) * 1e-8 + cells * 8e-12, multiple=multiple, stop=stop)
+
+
+def add_costs(problem: Problem, pairs: tuple[int, int], out: Any, cells: float) -> None:
+    """The same for any costs."""
+    prices, longest, stop = problem.prices, problem.b.longest, stop_flag()
+
+    def work(pieces: Iterator[tuple[int, int]]) -> None:
+        table, line = np.empty(3 * (longest + 1), out.dtype), np.empty(longest, out.dtype)
         for start, end in pieces:
-            if bit_pairs.score_by_word(
-                *sides, same, (start, *counts), buffers, out[start:end], stop
-            ):
-                for pair in start + np.flatnonzero(out[start:end] < 0):
-                    if stop[0]:
-                        return
-                    i, j = divmod(pair, len(b)) if every_pair else (pair, pair)
-                    text = same.take(a.ids[a.offsets[i] : a.offsets[i + 1]])
-                    out[pair] = bit_pairs.long_distance(
-                        b.ids[b.offsets[j] : b.offsets[j + 1]], text, enough, stop
-                    )
+            own = pairs[0] + start, pairs[1]
+            table_pairs.score(prices, own, table, line, out[start:end], stop)
 
-    seconds = len(out) * 3e-8 + _cells(problem, every_pair) * (2e-11 if problem.unit else 1.5e-9)
-    if len(out):
-        share(by_bits if problem.unit else by_table, len(out), seconds, stop=stop)
-    return torch.from_numpy(out)
+    share(work, len(out), len(out) * 3e-8 + cells * 1.5e-9, stop=stop)
 
 
-class Traces(NamedTuple):
-    counts: np.ndarray  # (pairs, operations)
-    swaps: np.ndarray  # whether a transposition starts at each position of a
-    operations: np.ndarray  # these two are for a single pair
-    charges: np.ndarray
+def finished(problem: Problem, counts: np.ndarray, columns: int) -> np.ndarray:
+    """The results for flat counts, in their place if they fit: a matrix, or with no columns pairs."""
+    if problem.counts_are_final:
+        return counts.astype(problem.result, copy=False)
+    in_place = counts.itemsize == problem.dtype.itemsize
+    out = counts.view(problem.result) if in_place else np.empty(len(counts), problem.result)
+    arrays = counts, problem.a.offsets, problem.b.offsets, out
+    job = finishing.rule_of(problem), float(problem.beyond), arrays, columns
+    share(lambda pieces: [finishing.finish(*job, *p) for p in pieces], len(out), 4e-10 * len(out))
+    return out
 
 
-def traces(problem: Problem) -> Traces:
-    a, b, prices, stop = problem.a, problem.b, problem.prices, stop_flag()
-    counts, dtype = np.zeros((len(a), len(table_pairs.OPERATIONS)), np.int64), prices.costs.dtype
-    width, swaps = b.longest + 1, np.zeros(len(a.ids), bool)
-    stride = max(2, min(a.longest, max(math.isqrt(2 * a.longest), CELLS_HELD_WHOLE // width)))
-    held, kept = (stride + 2) * width, 2 * (a.longest // stride + 1) * width
-    require_memory(
-        (held + kept) * dtype.itemsize, "aligning sequences this long", "align them in parts"
-    )
-
-    def work(pieces: Iterator[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
-        buffers = np.empty(held, dtype), np.empty(kept, dtype), np.empty(b.longest + 1, dtype)
-        script = np.empty(a.longest + b.longest, np.uint8), np.empty(a.longest + b.longest, dtype)
-        for start, end in pieces:
-            table_pairs.trace(
-                prices, start, counts[start:end], swaps, buffers, stride, script, stop
-            )
-        return script
-
-    operations, charges = share(
-        work, len(a), 1e-7 * len(a) + 2e-9 * _cells(problem, False), stop=stop
-    )[0]
-    length = counts[-1:].sum()
-    return Traces(counts, swaps, operations[:length][::-1], charges[:length][::-1])
+def paired(problem: Problem) -> np.ndarray:
+    a, b = problem.a, problem.b
+    out: np.ndarray = np.empty(len(a), np.int32 if problem.counting else problem.working)
+    if problem.counting:
+        count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem))
+    elif _suits_lanes(problem) and (tariff := tariff_of(problem.prices, len(b.alphabet))):
+        out = cpu_pair_lanes.distances(tariff, soft=False)
+    else:
+        add_costs(problem, (0, 0), out, paired_cells(problem))
+    return finished(problem, out, 0)

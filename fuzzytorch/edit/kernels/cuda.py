@@ -1,5 +1,7 @@
 """Launching the Triton kernels."""
 
+import math
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -9,9 +11,9 @@ import triton
 from torch import Tensor
 
 from fuzzytorch.backend.triton_jit import on_device_of
-from fuzzytorch.edit.encoding import Encoded, offsets_of
+from fuzzytorch.edit.encoding import Encoded, numbered, offsets_of
 from fuzzytorch.edit.kernels.cuda_loops import bits_kernel, table_kernel
-from fuzzytorch.edit.problem import Problem
+from fuzzytorch.edit.problem import Problem, divisors
 from fuzzytorch.edit.tariff import tariff_of
 
 LANES = 128
@@ -20,6 +22,7 @@ EDGE_BYTES = 256 << 20
 PLANE_COUNTS = (2, 3, 5, 8, 12, 17, 24, 31)
 WORD_COUNTS = (1, 2, 4, 5, 8)
 MOST_PLANE_REGISTERS = 40
+PAIRS_A_BLOCK = 1 << 25
 CELLS_A_LAUNCH = 2e11  # so that Ctrl-C is answered
 
 
@@ -45,7 +48,7 @@ class Scorer:
 
     def __init__(self, problem: Problem, device: torch.device) -> None:
         self.problem, self.device = problem, device
-        a, b = problem.a, problem.b
+        a, b = numbered(problem.a), numbered(problem.b)
         self.offsets, self.b_rows = (
             (self._put(a.offsets), self._put(b.offsets)),
             self._put(b.by_length),
@@ -122,20 +125,34 @@ class Scorer:
                 LANES=LANES,
             )
 
-    def matrix(self, start: int, stop: int) -> Tensor:
-        """What the kernels count for those rows of a against all of b."""
-        out = torch.empty(stop - start, len(self.problem.b), dtype=self.dtype, device=self.device)
-        rows = torch.arange(start, stop, device=self.device)
-        for first, last, options in self._tiers():
-            self._launch(rows, self.b_rows[first:last], out, True, options)
-        return out
+    def _finish(self, raw: Tensor, a_lengths: Any, b_lengths: Any) -> Tensor:
+        """From what a kernel counted to the result: scaled, normalised, and marked if past the cutoff."""
+        problem, limit = self.problem, self.problem.limit
+        if problem.normalisation or problem.unit not in (None, 1):
+            raw = raw.double() * (problem.unit or 1)
+        if problem.normalisation:
+            raw /= divisors(problem.normalisation, a_lengths, b_lengths, raw.device)
+        values = raw.to(problem.dtype)
+        if limit < problem.largest or (problem.normalisation and limit < math.inf):
+            bound = limit if problem.dtype.is_floating_point else math.floor(limit)
+            values.masked_fill_(values > bound, problem.beyond)
+        return values
+
+    def blocks(self) -> Iterator[tuple[int, Tensor]]:
+        """(first row, distances from some rows of a to all of b)."""
+        a, b = self.problem.a, self.problem.b
+        step = int(CELLS_A_LAUNCH / max(1, a.longest * len(b.ids)))
+        step, b_lengths = min(step, PAIRS_A_BLOCK // len(b)) + 1, self._put(b.lengths)
+        for start in range(0, len(a), step):
+            rows = torch.arange(start, min(start + step, len(a)), device=self.device)
+            out = torch.empty(len(rows), len(b), dtype=self.dtype, device=self.device)
+            for first, last, options in self._tiers():
+                self._launch(rows, self.b_rows[first:last], out, True, options)
+            yield start, self._finish(out, a.lengths[start : start + step, None], b_lengths)
 
     def paired(self) -> Tensor:
-        out = torch.empty(len(self.problem.b), dtype=self.dtype, device=self.device)
+        a, b = self.problem.a, self.problem.b
+        out = torch.empty(len(b), dtype=self.dtype, device=self.device)
         for first, last, options in self._tiers():
             self._launch(self.b_rows[first:last], self.b_rows[first:last], out, False, options)
-        return out
-
-    def rows_a_launch(self) -> int:
-        cells = max(1, self.problem.a.longest * len(self.problem.b.ids))
-        return max(1, int(CELLS_A_LAUNCH / cells))
+        return self._finish(out, a.lengths, b.lengths)

@@ -80,21 +80,21 @@ def bits_kernel(
             t = 0
             while t < longest_a:
                 symbol = tl.load(symbols + t, t < a_length, 0)
-                rise, fall = zero + 1, zero
+                hold, fall = zero, zero
                 if CHAINED:
-                    step = tl.load(own_edge + t * LANES, top > 0, 1).to(tl.int32)
-                    rise, fall = step & 1, step >> 1
+                    step = tl.load(own_edge + t * LANES, top > 0, 0).to(tl.int32)
+                    hold, fall = step & 1, step >> 1
                 new_rises, new_falls = (), ()
                 for w in tl.static_range(WORDS):
                     equal = ones
                     for p in tl.static_range(PLANES):
                         equal &= pattern[w * PLANES + p] ^ (((symbol >> p) & 1) - 1)
-                    up, down, rise, fall = _myers(equal, rises[w], falls[w], rise, fall)
+                    up, down, hold, fall, _level = _myers(equal, rises[w], falls[w], hold, fall)
                     new_rises, new_falls = new_rises + (up,), new_falls + (down,)
-                    rise, fall = (rise >> 31) & 1, (fall >> 31) & 1
+                    hold, fall = (hold >> 31) & 1, (fall >> 31) & 1
                 rises, falls = new_rises, new_falls
                 if CHAINED:
-                    tl.store(own_edge + t * LANES, (rise | (fall << 1)).to(tl.int8))
+                    tl.store(own_edge + t * LANES, (hold | (fall << 1)).to(tl.int8))
                 t += 1
                 if t >= shortest_a:  # some thread's a ends here
                     distance += tl.where(

@@ -7,19 +7,34 @@ nothing else.
 from typing import Any
 
 
-def myers(equal: Any, rises: Any, falls: Any, rise_in: Any, fall_in: Any) -> Any:
+def myers(equal: Any, rises: Any, falls: Any, hold_in: Any, fall_in: Any) -> Any:
     """One column of unit-cost cells, a bit each (Myers 1999, in Hyyrö's form).
 
     `rises` and `falls` mark the rows whose distance is one more, or one less, than the row above.
-    `rise_in` and `fall_in`, 0 or 1, say the same along the row above this word. Returns the new
-    `rises` and `falls`, then the steps along each row, whose top bits go into the next word.
+    Along the row above this word, `hold_in` is 1 unless it rises, and `fall_in` is 1 if it falls; so
+    both are 0 at the top. Returns the new `rises` and `falls`; the holds and falls along each row,
+    whose top bits go into the next word; and the cells that are level with their diagonal neighbour.
     """
     match = equal | fall_in
     level = (((match & rises) + rises) ^ rises) | match | falls
-    across_rises, across_falls = falls | ~(level | rises), level & rises
-    above_rises = (across_rises + across_rises) | rise_in
+    across_holds, across_falls = (level | rises) & ~falls, level & rises
+    above_holds = (across_holds + across_holds) | hold_in
     above_falls = (across_falls + across_falls) | fall_in
-    return above_falls | ~(level | above_rises), above_rises & level, across_rises, across_falls
+    rises, falls = above_falls | (above_holds & ~level), level & ~above_holds
+    return rises, falls, across_holds, across_falls, level
+
+
+def without_substitutions(equal: Any, rises: Any, fall_in: Any) -> Any:
+    """`myers` where every step is a rise or a fall (Crochemore et al. 2001): rises, falls across."""
+    matched = rises & equal
+    total = rises + matched + fall_in
+    return total | (rises & ~equal), matched | (rises & ~total)
+
+
+def swaps(equal: Any, level_before: Any, equal_before: Any, begun_in: Any) -> Any:
+    """The cells that a transposition makes as good as a match (Hyyrö 2003), and where those begin."""
+    begun = equal & ~level_before
+    return ((begun + begun) | begun_in) & equal_before, begun
 
 
 def cell(

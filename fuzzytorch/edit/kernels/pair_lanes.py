@@ -11,9 +11,9 @@ import numpy as np
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import kernel, subroutine
 from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
-from fuzzytorch.edit.kernels.stopping import stopped
 
 NEGLIGIBLE = 1e-20  # a smaller share of the alignments would only make slow subnormal numbers
 

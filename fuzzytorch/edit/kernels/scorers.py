@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzzytorch.backend.scratch import aligned_empty, scratch
 from fuzzytorch.edit.encoding import Encoded, offsets_of
-from fuzzytorch.edit.kernels import bit_lanes
+from fuzzytorch.edit.kernels import bit_masks
 from fuzzytorch.edit.kernels.table_lanes import BLOCK_BYTES, STRIP, Workspace
 from fuzzytorch.edit.pricing import Prices
 
@@ -43,7 +43,7 @@ def _flat(choices: Encoded) -> tuple[np.ndarray, ...]:
 def _bit_blocks(choices: Encoded) -> tuple[np.ndarray, np.ndarray, bool]:
     if "blocks" not in choices.tables:
         starts, sizes = np.zeros((2, len(choices) + 1), np.int64)
-        count = bit_lanes.plan_blocks(
+        count = bit_masks.plan_blocks(
             _flat(choices), np.zeros(len(choices.alphabet), np.int64), starts, sizes
         )
         fit = bool(sizes[:count].max() <= MOST_MASK_BYTES)
@@ -72,7 +72,7 @@ def _masks(choices: Encoded) -> Iterator[tuple[np.ndarray, tuple, bool]]:
             aligned_empty(mask_starts[-1], BYTE),
         )
         masks.fill(0)
-        bit_lanes.build_masks(_flat(choices), own, mask_starts, rows, masks)
+        bit_masks.build_masks(_flat(choices), own, mask_starts, rows, masks)
         built = own, (mask_starts, rows, masks), last - first == len(sizes)
         if built[2]:
             choices.tables["masks"] = built
@@ -80,12 +80,12 @@ def _masks(choices: Encoded) -> Iterator[tuple[np.ndarray, tuple, bool]]:
         first = last
 
 
-def bit_segments(queries: Encoded, choices: Encoded) -> Iterator[Segment]:
-    text = choices.number(queries.alphabet).take(queries.ids), queries.offsets
-    state = 2 * bit_lanes.BLOCK_BYTES * (choices.longest // bit_lanes.LONG_WORD + 1)
+def bit_segments(kind: Any, queries: Encoded, choices: Encoded) -> Iterator[Segment]:
+    text = choices.renumber(queries), queries.offsets
+    state = len(kind) * bit_masks.LONG_BYTES * (choices.longest // bit_masks.LONG_WORD + 1)
 
     def scorers(masks: tuple) -> tuple[Any, None]:
-        return (text, masks, scratch("bits", state, BYTE)), None
+        return (kind, text, masks, scratch("bits", state, BYTE)), None
 
     for starts, masks, whole in _masks(choices):
         yield Segment(starts, partial(scorers, masks), whole)

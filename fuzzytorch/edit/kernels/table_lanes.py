@@ -14,9 +14,9 @@ import numpy as np
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import subroutine
 from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
+from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
-from fuzzytorch.edit.kernels.stopping import stopped
 
 STRIP = 6 if REGISTER_BYTES == 64 else 4  # as many rows as the registers hold
 BLOCK_BYTES = 2 * REGISTER_BYTES

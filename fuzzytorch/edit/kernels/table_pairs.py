@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import kernel, subroutine
+from fuzzytorch.backend.jit import inlined, kernel, subroutine
 from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
-from fuzzytorch.edit.kernels.stopping import stopped
+from fuzzytorch.edit.kernels.scan import pair_at
 
 OPERATIONS = ("match", "substitute", "delete", "insert", "transpose")
 MATCH, SUBSTITUTE, DELETE, INSERT, TRANSPOSE = range(5)
@@ -30,7 +31,7 @@ def _with_attributes(prices: Any, cost: Vector, i: Vector, j: Vector) -> Vector:
     return cost
 
 
-@subroutine
+@inlined
 def _listed_cost(prices: Any, old: int, new: int) -> Any:
     low, high = prices.starts[old], prices.starts[old + 1]
     while low < high:
@@ -41,7 +42,7 @@ def _listed_cost(prices: Any, old: int, new: int) -> Any:
     return prices.other
 
 
-@subroutine
+@inlined
 def _substitutions(prices: Any, i: int, start: int, stop: int, out: Any) -> None:
     """The cost of the symbol at position i of a against those from `start` to `stop` of b."""
     old, news = prices.a.ids[i], prices.b.ids[start:stop]
@@ -55,10 +56,10 @@ def _substitutions(prices: Any, i: int, start: int, stop: int, out: Any) -> None
 
 
 @lanewise
-def _swap(prices: Any, table: Memory, at: Vector, row: Any, column: Any) -> Vector:
+def _swap(prices: Any, table: Memory, at: Vector, row: Any, column: Any) -> Vector | None:
     """The cost of reaching a cell by a transposition from `table[at]`; infinite where none fits."""
     if prices.transpose is None:
-        return at.constant(np.inf, table.dtype)
+        return None
     (a_start, i), (b_start, j) = row, column
     olds = [prices.same[prices.a.ids[a_start + xp.maximum(i - back, 0)]] for back in (1, 2)]
     news = [prices.b.ids[b_start + xp.maximum(j - back, 0)] for back in (2, 1)]
@@ -67,8 +68,9 @@ def _swap(prices: Any, table: Memory, at: Vector, row: Any, column: Any) -> Vect
 
 
 @lanewise
-def _cell(*arguments: Vector) -> Vector:
-    return xp.minimum(formulas.cell(xp, *arguments[:6]), arguments[6])
+def _cell(swap: Vector | None, *arguments: Vector) -> Vector:
+    value = formulas.cell(xp, *arguments)
+    return value if swap is None else xp.minimum(value, swap)
 
 
 @subroutine
@@ -96,13 +98,13 @@ def _fill(
         row[0] = value = above[0] + delete
         for j in range(columns):
             swap = _swap(prices, table, two_above + j - 1, (a_start, i), (b_start, j + 1))
-            # Deleting goes where inserting would, so that the sum that must wait comes last.
+            # Inserting goes where deleting would, so that the sum that must wait comes last.
             row[j + 1] = value = _cell(
-                above[j], value, above[j + 1], line[j], inserts[j], delete, swap
+                swap, above[j], value, above[j + 1], line[j], inserts[j], delete
             )
 
 
-@subroutine
+@inlined
 def _spans(prices: Any, i: int, j: int) -> Any:
     a, b = prices.a.offsets, prices.b.offsets
     return a[i], a[i + 1] - a[i], b[j], b[j + 1] - b[j]
@@ -110,9 +112,8 @@ def _spans(prices: Any, i: int, j: int) -> Any:
 
 @kernel
 def score(prices: Any, pairs: Any, table: Any, line: Any, out: Any, stop: Any) -> None:
-    first, a_count, b_count = pairs
     for pair in range(len(out)):
-        i, j = divmod(first + pair, b_count) if a_count else (first + pair, first + pair)
+        i, j = pair_at(pairs, pair)
         spans = _spans(prices, i, j)
         _fill(prices, spans, np.int64(0), spans[1], table, np.int64(3), line, stop)
         out[pair] = table[spans[1] % 3 * (spans[3] + 1) + spans[3]]
@@ -126,7 +127,7 @@ def _copy_two_rows(table: Any, height: int, row: int, width: int, kept: Any, res
             live[j] = saved[j] = saved[j] if restore else live[j]
 
 
-@subroutine
+@inlined
 def _last_edit(prices: Any, spans: Any, i: int, j: int, table: Any, height: int, line: Any) -> Any:
     """How the cheapest path enters a cell, and what that edit costs. Ties go to the first tested."""
     a_start, _, b_start, columns = spans
@@ -147,8 +148,7 @@ def _last_edit(prices: Any, spans: Any, i: int, j: int, table: Any, height: int,
 def trace(
     prices: Any,
     first: int,
-    counts: Any,
-    swaps: Any,
+    found: Any,
     buffers: Any,
     stride: int,
     script: Any,
@@ -156,10 +156,11 @@ def trace(
 ) -> None:
     """Count each kind of edit in pairs from `first`, and leave the last pair's script, reversed.
 
-    `swaps` marks the positions of a at which transpositions start.
+    `found` is (distances, counts, the positions of a at which transpositions start).
     Only `stride` rows of a table are held, with checkpoints from which the others are remade.
     """
     (table, checkpoints, line), (operations, charges), height = buffers, script, stride + 2
+    distances, counts, swaps = found
     for pair in range(len(counts)):
         spans = _spans(prices, first + pair, first + pair)
         i, j, width, length, top = spans[1], spans[3], spans[3] + 1, 0, np.int64(0)
@@ -170,6 +171,7 @@ def trace(
                 table, height, top, width, checkpoints[top // stride * 2 * width :], top < 0
             )
             _fill(prices, spans, top + 1, min(top + stride, i), table, height, line, stop)
+        distances[pair] = table[i % height * width + j]
         while (i or j) and not stopped(stop):
             if top and i <= top:
                 top -= stride

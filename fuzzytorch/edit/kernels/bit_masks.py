@@ -1,0 +1,78 @@
+"""Cutting choices into blocks, a choice to a SIMD lane, and marking where each symbol stands.
+
+Lanes are as narrow as a block's longest choice allows. A block's masks are rows of vectors: one of
+zeros, one that marks each choice's own bits, and one for each symbol in the block.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzytorch.backend.jit import kernel, subroutine
+from fuzzytorch.backend.lanes import REGISTER_BYTES
+from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
+
+OWN_BITS, FIRST_SYMBOL = 1, 2
+# Choices of over 64 symbols take several of these words, which waste less than wider ones.
+LONG_WORD = 32
+
+LONG_BYTES = 2 * REGISTER_BYTES
+
+
+@subroutine
+def word_bits(length: int) -> int:
+    bits = 8
+    while bits < min(length, 128):
+        bits *= 2
+    return bits if bits <= 64 else LONG_WORD
+
+
+@subroutine
+def _row_bytes(longest: int) -> int:
+    return BLOCK_BYTES if longest <= 64 else (longest + LONG_WORD - 1) // LONG_WORD * LONG_BYTES
+
+
+@kernel
+def plan_blocks(choices: Any, seen: Any, starts: Any, sizes: Any) -> int:
+    """Cut choices of increasing length into blocks. Fills in their mask sizes; returns their count."""
+    ids, offsets, order, lengths = choices
+    blocks = first = 0
+    while first < len(order):
+        bits, rows, stop = word_bits(lengths[first]), FIRST_SYMBOL, first
+        lanes = (BLOCK_BYTES if lengths[first] <= 64 else LONG_BYTES) * 8 // bits
+        while (
+            stop < min(first + lanes, len(order))
+            and word_bits(lengths[stop]) == bits
+            and lengths[stop] <= 2 * lengths[first] + bits
+            and (lengths[stop] > 64) == (lengths[first] > 64)
+        ):
+            for position in range(offsets[order[stop]], offsets[order[stop] + 1]):
+                rows += seen[ids[position]] != blocks + 1
+                seen[ids[position]] = blocks + 1
+            stop += 1
+        sizes[blocks] = rows * _row_bytes(lengths[stop - 1])
+        blocks += 1
+        starts[blocks] = first = stop
+    return blocks
+
+
+@kernel
+def build_masks(choices: Any, starts: Any, mask_starts: Any, rows: Any, masks: Any) -> None:
+    """Fill zeroed `masks`, and `rows`, (blocks, alphabet + 1), with each symbol's row in its block."""
+    ids, offsets, order, lengths = choices
+    for block in range(len(rows)):
+        longest, used = lengths[starts[block + 1] - 1], FIRST_SYMBOL
+        bits, row_bytes = word_bits(longest), _row_bytes(longest)
+        row_of, own = rows[block], masks[mask_starts[block] :]
+        for lane in range(starts[block + 1] - starts[block]):
+            start, length = offsets[order[starts[block] + lane]], lengths[starts[block] + lane]
+            for first in range(0, length, 8):
+                word, bit = (0, first) if longest <= 64 else divmod(first, LONG_WORD)
+                at, count = word * LONG_BYTES + ((lane * bits + bit) >> 3), min(8, length - first)
+                own[at + OWN_BITS * row_bytes] = (1 << count) - 1
+                for i in range(count):
+                    symbol = np.uint32(ids[np.uint64(start + first + i)])
+                    if not row_of[symbol]:
+                        row_of[symbol] = used
+                        used += 1
+                    own[np.uint64(at + row_of[symbol] * row_bytes)] |= 1 << i

@@ -1,0 +1,84 @@
+"""Rows of the matrix with the choices in their own order, for work too small to repay sorting them."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fuzzytorch.backend.scratch import scratch
+from fuzzytorch.backend.threads import share
+from fuzzytorch.edit.encoding import Encoded
+from fuzzytorch.edit.kernels import bit_stream, cpu_pairs, keeping
+from fuzzytorch.edit.kernels.finishing import rule_of
+from fuzzytorch.edit.problem import Problem
+
+MOST_STREAMED_QUERIES, MOST_STREAMED_PAIRS = 128, 1 << 19
+MOST_STREAMED_SYMBOLS = 1 << 14
+MOST_QUERIES_BY_PAIRS = 3
+PAIRS_A_BLOCK = 1 << 21
+BYTE = np.dtype(np.uint8)
+
+
+def _streams(choices: Encoded) -> bool:
+    return choices.longest <= bit_stream.LONGEST and len(choices.alphabet) <= MOST_STREAMED_SYMBOLS
+
+
+def is_quick(queries: Encoded, choices: Encoded) -> bool:
+    """For costs that count edits."""
+    if not _streams(choices):
+        return len(queries) <= MOST_QUERIES_BY_PAIRS
+    return (
+        len(queries) <= MOST_STREAMED_QUERIES or len(queries) * len(choices) <= MOST_STREAMED_PAIRS
+    )
+
+
+class Rows:
+    parts = 1
+
+    def __init__(self, problem: Problem, backwards: bool = False) -> None:
+        """Only a count of edits, which is symmetric, can be taken `backwards`."""
+        self.problem, self.dtype = (
+            problem,
+            np.dtype(np.int32 if problem.counting else problem.working),
+        )
+        self.a, self.b = (problem.b, problem.a) if backwards else (problem.a, problem.b)
+        self.sides = cpu_pairs.comparable(self.a, self.b) if problem.counting else []
+
+    def _fill(self, first: int, stop: int, out: np.ndarray) -> None:
+        problem, offsets, b = self.problem, self.a.offsets[first : stop + 1], self.b
+        cells, pairs = float(offsets[-1] - offsets[0]) * len(b.ids), (first * len(b), len(b))
+        if not problem.counting:
+            cpu_pairs.add_costs(problem, pairs, out, cells)
+        elif not _streams(b) or (len(b) < 8 and self.a.longest > bit_stream.LONGEST):
+            cpu_pairs.count_edits(problem, self.sides, pairs, out, cells)
+        else:
+            self._stream((self.sides[0][0], offsets), out, cells)
+
+    def _stream(self, queries: Any, out: np.ndarray, cells: float) -> None:
+        b, (kind, _) = self.b, self.problem.counting  # type: ignore[misc]
+        size = bit_stream.mask_bytes(len(b.alphabet) + (self.a.alphabet is not b.alphabet))
+
+        def work(pieces: Iterator[tuple[int, int]]) -> None:
+            masks = scratch("stream", size, BYTE)[:size]
+            for piece in pieces:
+                bit_stream.stream(
+                    (kind, queries, self.sides[1], self.problem.bound, masks, out), *piece
+                )
+
+        share(work, len(b), len(b.ids) * 1e-9 + len(out) * 3e-10 + cells * 3e-12, multiple=64)
+
+    def whole(self) -> np.ndarray:
+        out = np.empty(len(self.a) * len(self.b), self.dtype)
+        self._fill(0, len(self.a), out)
+        return out
+
+    def search(self, launch: Any) -> None:
+        a, b, rule = self.a, self.b, rule_of(self.problem)
+        step = min(len(a), PAIRS_A_BLOCK // len(b) + 1)
+        counts = np.empty(step * len(b) + keeping.SCAN, self.dtype)
+        block = np.arange(len(b)), b.lengths, b.longest
+        for first in range(0, len(a), step):
+            rows = first, min(first + step, len(a))
+            self._fill(*rows, counts[: (rows[1] - first) * len(b)])
+            launch(partial(keeping.keep_rows, counts, rows, a.offsets, block, rule), 0)

@@ -1,0 +1,58 @@
+"""From what a CPU kernel counted to the result: scaled, normalised, and marked if past the cutoff."""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzytorch.backend import vector as xp
+from fuzzytorch.backend.jit import kernel
+from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.vector import Vector
+from fuzzytorch.edit.problem import BY_LONGER, PLAIN, Problem
+
+LANES = 16
+
+# (scale, normalisation, limit, whether results are float32)
+Rule = tuple[float, int, float, bool]
+
+
+def rule_of(problem: Problem) -> Rule:
+    scale = problem.counting.cost if problem.counting else 1.0
+    return scale, problem.normalisation, problem.limit, problem.result is np.float32
+
+
+def _divisor(rule: Any, a: Vector, b: Vector) -> Vector:
+    both = xp.where(rule[1] == BY_LONGER, xp.maximum(a, b), a + b)
+    return xp.where(rule[1] == PLAIN, 1, xp.maximum(both, 1))
+
+
+def _distance(rule: Any, counted: Vector, a: Vector, b: Vector) -> Vector:
+    value = counted.to(np.float64) * rule[0] / _divisor(rule, a, b).to(np.int32).to(np.float64)
+    return xp.where(rule[3], value.to(np.float32).to(np.float64), value)
+
+
+divisor, distance = lanewise(_divisor), lanewise(_distance)
+
+
+@lanewise
+def _finish_some(rule: Any, beyond: Vector, arrays: Any, at: Vector, *places: Vector) -> None:
+    (counts, a, b, out), (i, j, count, every_pair) = arrays, places
+
+    def lengths(offsets: Memory, first: Vector, count: Vector) -> Vector:
+        return offsets.load(first + 1, LANES, count) - offsets.load(first, LANES, count)
+
+    a_lengths = xp.where(every_pair, a[i + 1] - a[i], lengths(a, i, xp.where(every_pair, 0, count)))
+    value = _distance(rule, counts.load(at, LANES, count), a_lengths, lengths(b, j, count))
+    out.store(at, xp.where(value > rule[2], beyond, value), count)
+
+
+@kernel
+def finish(rule: Any, beyond: float, arrays: Any, columns: int, first: int, stop: int) -> None:
+    """`arrays` is (counts, a's offsets, b's offsets, out); `out` may lie over `counts`."""
+    while first < stop:
+        i, j = divmod(first, columns) if columns else (first, first)
+        count = min(stop - first, columns - j) if columns else stop - first
+        for k in range(0, count, LANES):
+            row = i if columns else i + k
+            _finish_some(rule, beyond, arrays, first + k, row, j + k, count - k, columns > 0)
+        first += count

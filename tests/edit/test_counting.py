@@ -1,0 +1,122 @@
+"""The CPU's bit kernels against RapidFuzz, by each route that the sizes and the input can choose."""
+
+import random
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fuzzytorch import edit
+from fuzzytorch.edit import Costs
+from fuzzytorch.edit.kernels import cpu_rows, small
+
+process = pytest.importorskip("rapidfuzz.process")
+scorers = pytest.importorskip("rapidfuzz.distance")
+
+KINDS = {
+    "plain": (None, scorers.Levenshtein, 1),
+    "no substitutions": (Costs(3, 3, {("a", "b"): 9}, default=6), scorers.Indel, 3),
+    "swaps": (Costs(transpose=1), scorers.OSA, 1),
+}
+LATIN, CYRILLIC, CHINESE = "abcé", "абвг", [chr(0x4E00 + i) for i in range(300)]
+
+
+def family(count, shortest, longest, alphabet):
+    """Strings from identical to unrelated, with swapped neighbours among the changes."""
+    parent, found = random.choices(alphabet, k=longest), []
+    for _ in range(count):
+        symbols = parent[: random.randint(shortest, longest)]
+        for _ in range(random.choice([0, 1, 2, 5, len(symbols) // 8, len(symbols)])):
+            at = random.randrange(len(symbols) + 1)
+            symbols[at : at + 2] = random.choice(
+                [symbols[at : at + 2][::-1], random.choices(alphabet, k=random.randint(1, 3))]
+            )
+        found.append("".join(symbols)[:longest])
+    return found
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("rows", "columns", "shortest", "longest", "alphabet"),
+    [
+        (1, 300, 0, 9, LATIN),
+        (5, 300, 0, 64, CYRILLIC),
+        (300, 2, 30, 64, LATIN),
+        (900, 700, 5, 20, LATIN),
+        (3, 70, 0, 200, LATIN),
+        (70, 3, 120, 135, CHINESE),
+        (40, 90, 60, 70, LATIN),
+        (70, 40, 250, 260, CYRILLIC),
+        (20, 70, 0, 700, LATIN),
+    ],
+    ids=lambda value: str(value)[:4] if isinstance(value, int) else "",
+)
+def test_every_route(monkeypatch, threads, kind, rows, columns, shortest, longest, alphabet):
+    monkeypatch.setattr(cpu_rows, "PAIRS_A_BLOCK", 500)
+    threads(3)
+    random.seed(rows * columns)
+    (costs, scorer, each), both = KINDS[kind], family(rows + columns, shortest, longest, alphabet)
+    a, b = both[:rows], both[rows:]
+    expected = process.cdist(a, b, scorer=scorer.distance).astype(int) * each
+    longer = np.maximum.outer(list(map(len, a)), list(map(len, b))).clip(1)
+    shares = (expected / longer).astype(np.float32)
+    for choices in (b, edit.encode(b)):
+        assert_array_equal(edit.cdist(a, choices, costs=costs), expected)
+        for cutoff in (0, 3, 20, longest // 2):
+            found = edit.cdist(a, choices, costs=costs, cutoff=cutoff)
+            assert_array_equal(found, expected.clip(max=cutoff + 1))
+        found = edit.cdist(a, choices, costs=costs, normalize=True, cutoff=0.25)
+        assert_array_equal(found, np.where(shares <= 0.25, shares, np.inf))
+        nearest = edit.topk(a, choices, 2, costs=costs, normalize=True).indices
+        assert_array_equal(nearest, shares.argsort(1, kind="stable")[:, :2])
+        assert_array_equal(edit.within(a, choices, 6, costs=costs)[:2], (expected <= 6).nonzero())
+    i, j = np.random.default_rng(0).integers([rows, columns], size=(500, 2)).T
+    olds, news = [a[k] for k in i], [b[k] for k in j]
+    for cutoff in (None, 0, 3, 20, 70):
+        found = edit.paired(olds, news, costs=costs, cutoff=cutoff)
+        assert_array_equal(found, expected[i, j].clip(max=None if cutoff is None else cutoff + 1))
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ["", "\0", "a\0b", "é", "я", "x" * 63, "x" * 64, "x" * 65, "xy" * 256, "x" * 513, ["x"], b"ab"],
+    ids=lambda odd: f"{odd!a:.9} {len(odd)}",
+)
+@pytest.mark.parametrize("others", [1, 9, small.MOST_STRINGS // 2 - 1, small.MOST_STRINGS // 2])
+def test_small_calls_give_what_the_general_route_does(odd, others):
+    random.seed(0)
+    words = family(others, 0, 40, "xyab")
+    for a, b in ([*words, odd], [odd, *words]), ([odd, *words], ["", *words]):
+        assert_array_equal(edit.paired(a, b), edit.paired(*map(edit.encode, (a, b))))
+        few, choices = edit.encode(a[:30]), edit.encode(b)
+        assert_array_equal(edit.cdist(a[:30], b), edit.cdist(few, choices))
+        assert_array_equal(edit.topk(a[:30], b, 2), edit.topk(few, choices, 2))
+
+
+@pytest.mark.parametrize(
+    "costs",
+    [
+        Costs(1, 2, 9),
+        Costs(1, 1, {("a", "b"): 1}, default=2),
+        Costs(1, 1, {("a", "a"): 1}, default=2),
+        Costs(1, 1, 2, transpose=1),
+        Costs(2, 2, 2, transpose=1),
+        Costs(1, 1, 2, insert_after={("a", "b"): 3}),
+        Costs(0.1, 0.1, 0.2),
+    ],
+)
+def test_costs_that_only_look_like_counts(costs):
+    assert costs.counting is None
+
+
+@pytest.mark.parametrize("longest", [0, 5, 64, 65, 130, 700])
+@pytest.mark.parametrize("alphabet", [LATIN, CHINESE], ids=["few", "many"])
+def test_scripts_by_bits_are_those_of_the_table(longest, alphabet):
+    random.seed(longest)
+    a = family(60, 0, longest, alphabet) + family(60, longest, longest, alphabet)
+    b = a[1:] + a[:1]
+    as_table = Costs(insert={"never seen": 2})
+    assert_array_equal(edit.counts(a, b), edit.counts(a, b, costs=as_table))
+    for old, new in zip(a[::6], b[::6]):
+        found, expected = edit.align(old, new), edit.align(old, new, costs=as_table)
+        assert (found, found.distance) == (expected, expected.distance)
