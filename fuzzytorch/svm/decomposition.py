@@ -1,5 +1,7 @@
 """Large kernel problems: the same solver on one working set of rows after another."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,25 +22,29 @@ PATIENCE = 100  # rounds without a better gap
 
 
 def _working_set(
-    box: Box, alphas: Tensor, scores: Tensor, ages: Tensor, luck: Tensor, new: int, staying: int
-) -> Tensor:
+    box: Box, alphas: Tensor, scores: Tensor, ages: np.ndarray, random: Any, new: int, staying: int
+) -> np.ndarray:
     """The free rows that were chosen last, and violators in each direction.
 
     The very worst tend to lie together, where a few steps cure them all, so luck has a say.
     """
-    a, residuals, low, high = alphas[0], (box.targets - scores)[0], box.low[0], box.high[0]
-    upward = (residuals - box.epsilon * torch.where(a < 0, -1, 1)) * (a < high)
-    downward = (-residuals - box.epsilon * torch.where(a > 0, -1, 1)) * (a > low)
-    recent = ((a > low) & (a < high) & (a != 0)) * ages
-    chosen = torch.zeros_like(a, dtype=torch.bool)
-    for urges, count in (
-        (recent + (recent > 0) * luck, staying),
-        (upward * luck, new // 2),
-        (downward * luck, new // 2),
+    a, residuals, low, high = (on_host(t)[0] for t in (alphas, box.targets - scores, *box[1:3]))
+    upward = downward = residuals
+    if box.epsilon:
+        upward = residuals - np.where(a < 0, -box.epsilon, box.epsilon)
+        downward = residuals + np.where(a > 0, -box.epsilon, box.epsilon)
+    below, above, chosen = a < high, a > low, np.zeros(len(a), bool)
+    for wanted, urges, count in (
+        (below & above & (a != 0), ages, staying),
+        (below & (upward > 0), upward, new // 2),
+        (above & (downward < 0), downward, new // 2),
     ):
-        values, rows = (urges * ~chosen).topk(min(count, len(a)), sorted=False)
-        chosen[rows[values > 0]] = True
-    return chosen.nonzero()[:, 0]
+        rows = np.flatnonzero(wanted & ~chosen)
+        if len(rows) > count:
+            luck, own = 1e-3 / (1e-3 + random.random(len(rows))), abs(urges[rows])
+            rows = rows[(own + luck if urges is ages else own * luck).argpartition(-count)[-count:]]
+        chosen[rows] = True
+    return np.flatnonzero(chosen)
 
 
 def solve_in_blocks(
@@ -48,7 +54,7 @@ def solve_in_blocks(
     alphas, b, new = point.alphas, point.intercepts, NEW_ROWS[point.alphas.device.type]
     pulled, rounds, best, waited = kernel.times(alphas), 0, np.inf, 0
     regression = bool((box.low * box.high).any())
-    ages, random = torch.ones_like(alphas[0]), np.random.default_rng(0)
+    ages, random = np.ones(kernel.rows), np.random.default_rng(0)
 
     def measure() -> tuple[Proof, float]:
         """With how far to stretch the plane: where no row is deep in the margin, that costs least."""
@@ -84,9 +90,8 @@ def solve_in_blocks(
                 b *= stretch
                 return proof, rounds
         staying = int(min(new * 2 ** min(rounds / ROUNDS_TO_DOUBLE, 8), MOST_STAYING))
-        luck = torch.from_numpy(1e-3 / (1e-3 + random.random(kernel.rows))).to(ages.device)
-        rows = _working_set(box, alphas, pulled + column(b, pulled), ages, luck, new, staying)
-        ages[rows] = rounds + 2
+        chosen = _working_set(box, alphas, pulled + column(b, pulled), ages, random, new, staying)
+        ages[chosen], rows = rounds + 2, torch.from_numpy(chosen).to(alphas.device)
         rounds += 1
         if not len(rows):
             continue
@@ -107,7 +112,11 @@ def solve_in_blocks(
             gram,
             part,
             found,
-            Goal(0, max(INNER * (totals.loss - totals.earned).item(), 0.5 * min(allowed, gap))),
+            Goal(
+                0,
+                max(INNER * (totals.loss - totals.earned).item(), 0.8 * min(allowed, gap)),
+                goal.past,
+            ),
             proved=False,
         )
         change = torch.zeros_like(alphas).index_copy_(1, rows, found.alphas - own)

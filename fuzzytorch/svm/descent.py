@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.svm.box import Box, Point
 from fuzzytorch.svm.designs import Design, Gram, Sparse
@@ -51,7 +52,7 @@ class _Descent:
         self.intercepts, self.squares, self.stop = (
             point.intercepts,
             design.squares.numpy(),
-            np.zeros(1, int),
+            stop_flag(),
         )
         self.call = min(SECONDS_A_CALL / _seconds_a_visit(design), visits / CHECKS)
         self.can_give_up = fits_square(design, design.features) and design.rows > design.features
@@ -118,11 +119,12 @@ class _Descent:
         rows, ridge, gram = self.design.rows, self.box.ridge, self.design.matrix  # type: ignore[attr-defined]
         residuals = self.targets[k] - (self.pulled[k] @ gram).numpy()
         state = np.zeros((6, (rows // pairs.LANES + 1) * pairs.LANES))
-        state[0, :rows] = self.box.epsilon
+        state[0, :rows] = self.box.epsilon - self.goal.past
         state[1:, :rows] = self.low[k], self.high[k], self.alphas[k], residuals, self.squares
         if ridge:
             state[1:, rows] = -np.inf, np.inf, -self.alphas[k].sum(), self.intercepts[k], 1 / ridge
-        terms, dual, solved, spent = (self.box.epsilon, ridge, *self.goal), self.duals[k], False, 0
+        terms = self.box.epsilon, ridge, *self.goal[:2]
+        dual, solved, spent = self.duals[k], False, 0
         while not solved and (steps := self._allowance(spent)):
             solved, self.intercepts[k], dual, taken = pairs.descend(
                 gram.numpy(), state, terms, dual, steps

@@ -38,6 +38,10 @@ class Design:
         """Those rows, dense."""
         raise NotImplementedError
 
+    def whole(self) -> Tensor | None:
+        """All rows, if they are held dense, centred and in float64."""
+        return None
+
     def subset(self, rows: Tensor) -> "Design":
         return Dense(self.block(rows), centred=False)
 
@@ -120,9 +124,9 @@ class Design:
 
 
 class Dense(Design):
-    """A large matrix is never copied to centre or widen it; that is done a block at a time."""
+    """A large matrix is centred and widened a block at a time, unless it is to be `copied`."""
 
-    def __init__(self, x: Tensor, centred: bool) -> None:
+    def __init__(self, x: Tensor, centred: bool, copied: bool = False) -> None:
         (self.rows, self.features), self.cells, self.size = (
             x.shape,
             x.numel(),
@@ -133,7 +137,9 @@ class Dense(Design):
         self.centre = (
             sample.double().mean(0) if centred else x.new_zeros(self.features, dtype=torch.float64)
         )
-        self._ready = self.cells <= SMALL_CELLS or (x.dtype == torch.float64 and not centred)
+        self._ready = (
+            copied or self.cells <= SMALL_CELLS or (x.dtype == torch.float64 and not centred)
+        )
         self._x = (
             x - self.centre if self._ready and centred else x.double() if self._ready else x
         ).contiguous()
@@ -161,6 +167,9 @@ class Dense(Design):
 
     def _pull(self, alphas: Tensor) -> Tensor:
         return alphas @ self._x if self._ready else super()._pull(alphas)
+
+    def whole(self) -> Tensor | None:
+        return self._x if self._ready else None
 
     def entries(self, rows: Tensor, columns: Tensor) -> Tensor:
         return self._x[rows[:, None], columns] - self._shift[columns]

@@ -15,11 +15,13 @@ from fuzzytorch.svm import similarity
 from fuzzytorch.svm.box import FREE, Box, Point, for_classes
 from fuzzytorch.svm.decomposition import solve_in_blocks
 from fuzzytorch.svm.designs import Dense, Design, Gram, Sparse
+from fuzzytorch.svm.kernels import gaussians
 from fuzzytorch.svm.newton import Goal
 from fuzzytorch.svm.solver import Proof, origin, relative_gaps, solve_box
 
 WHOLE_KERNEL_ROWS = {"cpu": 1000, "cuda": 4096}
 HARD_TOLERANCE = 1e-7  # a few more steps, for multipliers that can be checked by hand
+PAST_THE_MARGIN = 0.3  # of the tolerance
 BATCH_BYTES = {"cpu": 32 << 20, "cuda": 1 << 30}
 
 
@@ -77,8 +79,11 @@ def _design(x: Tensor, kernel: str, centred: bool) -> Design:
         if x.is_floating_point()
         else x.double()
     )
+    often = (
+        kernel == "rbf" and x.shape[1] <= gaussians.MOST_FEATURES
+    )  # it is passed over many times
     design = (
-        Dense(x, kernel == "rbf" or (centred and kernel == "linear"))
+        Dense(x, kernel == "rbf" or (centred and kernel == "linear"), copied=often)
         if x.layout == torch.strided
         else Sparse(x.to_sparse_csr(), kernel == "rbf" or centred)
     )
@@ -115,7 +120,10 @@ class _Task:
         self.limit = math.inf if max_iter is None else max_iter
         _require("max_iter", self.limit, lambda v: v >= 1, "None or at least 1")
         self.design = design = _design(torch.as_tensor(x), kernel, not penalize_intercept)
-        y, like = torch.as_tensor(y).detach().to(design.centre.device), design.centre
+        try:
+            y, like = torch.as_tensor(y).detach().to(design.centre.device), design.centre
+        except (TypeError, ValueError):
+            raise TypeError("y must be numbers; SupportVectorClassifier takes any labels") from None
         self.weights = (
             like.new_ones(design.rows)
             if sample_weight is None
@@ -239,11 +247,13 @@ class _Task:
                 + 8 * space.features
             )
             step = int(max(BATCH_BYTES[space.centre.device.type], space.size / 2) // each) or 1
+        tol = min(self.tol, HARD_TOLERANCE) if math.inf == C else self.tol
+        goal = Goal(tol, past=PAST_THE_MARGIN * tol * (self.epsilon is None))
         for lines in (slice(start, start + step) for start in range(0, count, step)):
             task = (
                 self._box(lines, C),
                 point.take(lines),
-                Goal(min(self.tol, HARD_TOLERANCE) if math.inf == C else self.tol),
+                goal,
                 self.limit,
             )
             found, taken = (

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, Design, Sparse
-from fuzzytorch.svm.similarity import rbf_from
+from fuzzytorch.svm.similarity import rbf
 
 
 def hinge_loss(
@@ -150,14 +150,16 @@ class KernelSVM(nn.Module):
         """The kernel between rows and support vectors, some rows at a time."""
         vectors, rows = self.vectors, None if x.layout == torch.strided else design_of(x)
         held = (
-            Dense(vectors, centred=True) if vectors.layout == torch.strided else design_of(vectors)
+            Dense(vectors, centred=True, copied=True)
+            if vectors.layout == torch.strided
+            else design_of(vectors)
         )
         step = CHUNK_CELLS[x.device.type] // max(vectors.shape) + 16
         for start in range(0, max(len(x), 1), step):
             block = (
                 rows.block(slice(start, start + step)) if rows else x[start : start + step]
             ).detach() - held.centre
-            yield rbf_from(held.scores(block), block.square().sum(1), held.squares, self.gamma)
+            yield rbf(block, held, self.gamma)
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([self.head(block) for block in self.likeness(x)])

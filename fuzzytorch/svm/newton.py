@@ -28,12 +28,15 @@ THINNEST_MARGIN = 1e-11  # beside the spread of the rows
 class Goal(NamedTuple):
     relative: float
     absolute: float = 0.0
+    # How far past a classifier's margin descent aims. A row that stops short of the margin adds C
+    # times as much to the gap; aiming past adds at most twice this to the relative gap.
+    past: float = 0.0
 
     def allowed(self, objective: np.ndarray) -> np.ndarray:
         return np.maximum(self.relative * objective, self.absolute)
 
     def times(self, factor: float) -> "Goal":
-        return Goal(self.relative * factor, self.absolute * factor)
+        return Goal(*(part * factor for part in self))
 
 
 def loss_of(box: Box, regulariser: np.ndarray, totals: Totals) -> np.ndarray:

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, Design
+from fuzzytorch.svm.designs import CHUNK_CELLS, SMALL_CELLS, Dense, Design
+from fuzzytorch.svm.kernels import gaussians
+from fuzzytorch.svm.kernels.rows import fused
 
 MOST_ROWS = 100_000
 SAMPLE_ROWS, ROUNDING = 200, 1e-5
@@ -17,10 +19,28 @@ NOT_A_KERNEL = (
 CACHE_BYTES = 1 << 30
 
 
-def rbf_from(products: Tensor, left_squares: Tensor, right_squares: Tensor, gamma: float) -> Tensor:
-    """exp(-gamma |x - y|^2) in place of the products x . y. The floor avoids slow subnormal numbers."""
-    exponents = torch.add(-gamma * right_squares, products, alpha=2 * gamma, out=products)
-    return exponents.sub_(gamma * left_squares[:, None]).clamp_(-150, 0).exp_()
+def rbf(block: Tensor, design: Design, gamma: float, out: Tensor | None = None) -> Tensor:
+    """exp(-gamma |x - y|^2) from each row of a dense block, centred as the design is, to the design's."""
+    squares, whole = torch.linalg.vecdot(block, block), design.whole()
+    if whole is not None and fused(whole) and design.features <= gaussians.MOST_FEATURES:
+        out = _empty(block, len(block), design.rows) if out is None else out
+        left, right = (
+            (rows.contiguous().numpy(), lengths.numpy())
+            for rows, lengths in ((block, squares), (whole, design.squares))
+        )
+        gaussians.fill(left, right, float(gamma), out.numpy())
+        return out
+    products = design.scores(block)
+    out = torch.add(
+        -gamma * design.squares, products, alpha=2 * gamma, out=products if out is None else out
+    )
+    # The floor avoids slow subnormal numbers.
+    return out.sub_(gamma * squares[:, None]).clamp_(-150, 0).exp_()
+
+
+def _empty(like: Tensor, *shape: int) -> Tensor:
+    # NumPy asks for huge pages, and so fills fresh memory several times sooner.
+    return torch.from_numpy(np.empty(shape)) if like.is_cpu else like.new_empty(shape)
 
 
 class Precomputed:
@@ -52,39 +72,33 @@ class RBF:
         self._used, self._room = 0, min(self.rows, CACHE_BYTES // (8 * self.rows))
         # Fresh memory costs about as much as making a row of 100 features.
         self._uses_before_keeping = 2 if design.cells < 100 * self.rows else 0
-        # NumPy asks for huge pages, and so fills fresh memory several times sooner.
-        shape = self._room, self.rows
-        self._kept = torch.from_numpy(np.empty(shape)) if like.is_cpu else like.new_empty(shape)
+        self._kept = _empty(like, self._room, self.rows)
 
-    def _made(self, rows: Tensor, design: Design) -> Iterator[tuple[Tensor, Tensor]]:
-        step = CHUNK_CELLS[rows.device.type] // 2 // max(design.rows, design.features) + 16
-        for part in filter(len, rows.split(step)):
-            yield (
-                part,
-                rbf_from(
-                    design.scores(design.block(part)),
-                    design.squares[part],
-                    design.squares,
-                    self.gamma,
-                ),
-            )
+    def _parts(self, rows: Tensor) -> Iterator[Tensor]:
+        step = CHUNK_CELLS[rows.device.type] // 2 // max(self.rows, self.design.features) + 16
+        return filter(len, rows.split(step))
 
     def among(self, rows: Tensor) -> Tensor:
-        subset = self.design.subset(rows)
-        return rbf_from(subset.gram(), subset.squares, subset.squares, self.gamma)
+        subset, out = self.design.subset(rows), _empty(self._kept, len(rows), len(rows))
+        step = SMALL_CELLS // subset.features + 1
+        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+            rbf(subset.block(part), subset, self.gamma, out[part])
+        return out
 
     def times(self, coefficients: Tensor) -> Tensor:
         """(1, rows) coefficients times the matrix, from the rows where they are not 0."""
         total, rows = torch.zeros_like(coefficients), coefficients[0].nonzero()[:, 0]
         self._uses[rows] += 1
         new = rows[(self._slots[rows] < 0) & (self._uses[rows] >= self._uses_before_keeping)]
-        for part, block in self._made(new[: self._room - self._used], self.design):
+        for part in self._parts(new[: self._room - self._used]):
             start, self._used = self._used, self._used + len(part)
-            self._kept[start : self._used] = block
+            rbf(self.design.block(part), self.design, self.gamma, self._kept[start : self._used])
             self._slots[part] = torch.arange(start, self._used, device=rows.device)
         kept = self._slots[rows] >= 0
-        for part, block in self._made(rows[~kept], self.design):
-            total.addmm_(coefficients[:, part], block)
+        for part in self._parts(rows[~kept]):
+            total.addmm_(
+                coefficients[:, part], rbf(self.design.block(part), self.design, self.gamma)
+            )
         if kept.any():
             by_slot = total.new_zeros(1, self._used).index_copy_(
                 1, self._slots[rows[kept]], coefficients[:, rows[kept]]

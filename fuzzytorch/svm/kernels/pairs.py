@@ -92,13 +92,12 @@ def _share_of_gap(
 def _intercept_and_gap(state: Any, rows: int, epsilon: float, ridge: float, up: float) -> Any:
     down = np.inf
     for k in range(rows):
-        down = min(
-            down, _down(epsilon, state[LOW, k], state[HIGH, k], state[ALPHA, k], state[RESIDUAL, k])
-        )
-    own = state[RESIDUAL, rows]
-    down = min(down, own) if ridge else down
+        own = state[EPSILON, k], state[LOW, k], state[HIGH, k], state[ALPHA, k], state[RESIDUAL, k]
+        down = min(down, _down(*own))
+    intercept = state[RESIDUAL, rows]
+    down = min(down, intercept) if ridge else down
     b = (up + down) / 2 if abs(up + down) < np.inf else up if up > -np.inf else down
-    gap = ridge * (b - own) ** 2 / 2
+    gap = ridge * (b - intercept) ** 2 / 2
     for k in range(rows):
         gap += _share_of_gap(
             epsilon, state[LOW, k], state[HIGH, k], state[ALPHA, k], state[RESIDUAL, k] - b

@@ -147,10 +147,12 @@ def track_products(dense: Any, sparse: Any, free: Any, held: Any, lower: Any, ro
 
 @lanewise
 def _improve(
-    alpha: Vector, residual: Vector, rate: Vector, epsilon: Vector, low: Vector, high: Vector
+    alpha: Vector, residual: Vector, rate: Vector, widths: Any, low: Vector, high: Vector
 ) -> Any:
     """The best multiplier with all others fixed, and this row's share of the gap before that."""
-    best, _ = formulas.multiplier(xp, alpha + rate * residual, rate * epsilon, low, high)
+    epsilon, past = widths
+    aim = residual + xp.where(high > 0, past, -past)
+    best, _ = formulas.multiplier(xp, alpha + rate * aim, rate * epsilon, low, high)
     return best, formulas.loss(xp, residual, epsilon, low, high) - formulas.earned(
         xp, residual, epsilon, alpha
     )
@@ -176,7 +178,7 @@ def descend(
     `state` is (intercept, sum of multipliers, dual objective, rows in play, resting distance, the gap
     when all were last in play, visits so far, visits until then, the latest relative gap).
     """
-    epsilon, rho, free, relative, absolute = terms
+    epsilon, rho, free, relative, absolute, past = terms
     b, balance, dual, count, resting = state[0], state[1], state[2], np.int64(state[3]), state[4]
     seed, done = np.uint64(visits + count), False
     while visits > 0 and not done:
@@ -193,7 +195,7 @@ def descend(
             _fetch(dense, sparse, soon, later)
             alpha, rate = rows[i, 3], rows[i, 4]
             residual = rows[i, 0] - b - _dot(dense, sparse, i, w)
-            best, share = _improve(alpha, residual, rate, epsilon, rows[i, 1], rows[i, 2])
+            best, share = _improve(alpha, residual, rate, (epsilon, past), rows[i, 1], rows[i, 2])
             change = best - alpha
             if change:
                 _add(dense, sparse, i, change, w)
