@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,7 +89,11 @@ class Comparison:
             ["data", "accuracy"], ascending=[True, False], kind="stable"
         )
 
-    def _sections(self) -> Iterator[tuple[str, list[str | pd.DataFrame]]]:
+    @cached_property
+    def _sections(self) -> list[tuple[str, list[Any]]]:
+        return list(self._tested())
+
+    def _tested(self) -> Iterator[tuple[str, list[str | pd.DataFrame]]]:
         yield (
             "Means over folds",
             [
@@ -141,7 +146,7 @@ class Comparison:
 
     def __str__(self) -> str:
         lines = []
-        for title, parts in self._sections():
+        for title, parts in self._sections:
             lines += [
                 title,
                 *(
@@ -160,7 +165,7 @@ class Comparison:
         page = Report(f"Comparison of {len(self.runs)} runs").text(
             "p-values are Holm-corrected. A lead is significant if every test gives p ≤ 0.05."
         )
-        for title, parts in self._sections():
+        for title, parts in self._sections:
             page.heading(title)
             for part in parts:
                 page.text(part) if isinstance(part, str) else page.table(part)

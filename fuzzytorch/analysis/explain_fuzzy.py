@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,10 @@ class FuzzyExplanation:
 
         It is measured on the rows given, or with none on each class's mean vector.
         """
+        return self._importance.copy()
+
+    @cached_property
+    def _importance(self) -> pd.Series:
         most = SAMPLE_CELLS // max(len(self._sets), self._weights[..., 0].numel()) + 1
         sample = self._x[np.random.default_rng(0).permutation(len(self._x))[:most]]
         vectors = self._fuzzifier(sample) if len(sample) > 1 else self._usual[:most]

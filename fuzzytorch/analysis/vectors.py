@@ -38,9 +38,7 @@ class Vectors:
     """Made a chunk at a time, whenever they are wanted."""
 
     def __init__(self, table: Any, sets: Any, shape: Any, categorical: Any, device: Device) -> None:
-        self.schema = Schema.infer(
-            table, [categorical] if isinstance(categorical, str | int) else categorical or []
-        )
+        self.schema = Schema.infer(table, categorical)
         self.x, self.device = self.encode(table), resolve_device(device)
         self.fuzzifier = (
             place_sets(self.schema, self.x, sets, shape).to(self.device).requires_grad_(False)

@@ -9,12 +9,13 @@ import torch
 
 Backend = Literal["auto", "torch", "numba", "triton"]
 Device = str | torch.device
+_CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
 
 
 def resolve_device(device: Device) -> torch.device:
     """The device that a `device=` argument names; "auto" is CUDA where there is one."""
     if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return _CUDA if torch.cuda.is_available() else _CPU
     try:
         chosen = torch.device(device)
     except (RuntimeError, TypeError):

@@ -4,9 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import needs_plain_torch
+
+
+def held(module: nn.Module, name: str) -> Any:
+    """A parameter or a submodule, without the failed look-up that `module.name` starts with."""
+    found = module._parameters.get(name, module._modules.get(name))
+    return getattr(module, name) if found is None else found
 
 
 class Memo:
@@ -30,7 +36,7 @@ class Memo:
             or needs_plain_torch()
         ):
             return derive()
-        contents, held = (a.numpy().tobytes(), b.numpy().tobytes()), self._held
-        if held is None or held[0] != contents:
-            held = self._held = (contents, derive())
-        return held[1]
+        contents, last = (a.numpy().tobytes(), b.numpy().tobytes()), self._held
+        if last is None or last[0] != contents:
+            last = self._held = (contents, derive())
+        return last[1]

@@ -196,11 +196,12 @@ def _approximation(function: Callable, degree: int, low: float, high: float) -> 
 def exp2(x: Vector) -> Vector:
     """2**x to a few units in the last place, for x below the type's largest exponent.
 
-    Tiny results are flushed to 0, so that their products are not slow subnormal numbers.
+    Tiny results are flushed to 0, so that their products are not slow subnormal numbers; so is NaN.
     """
     info, bits = np.finfo(x.dtype), f"i{x.dtype.itemsize}"
-    degree = 5 if info.bits == 32 else 11
-    slope = _approximation(lambda f: np.expm1(f * math.log(2)) / f, degree, -0.5, 0.5)
+    degree = 4 if info.bits == 32 else 11
+    series = [math.log(2) ** k / math.factorial(k) for k in range(1, 20)]  # of (2**f - 1) / f
+    slope = _approximation(np.polynomial.Polynomial(series), degree, -0.5, 0.5)
     rounder = 1.5 * 2.0**info.nmant
     shifted = x + rounder  # its low bits now hold the nearest whole number
     power = _polynomial(x - (shifted - rounder), [1.0, *slope])

@@ -61,10 +61,7 @@ def execute(arguments: argparse.Namespace) -> None:
     from fuzzytorch.analysis.matching import match_groups
     from fuzzytorch.tables.writer import check_output, write_frame
 
-    out, page = (
-        arguments.out,
-        arguments.by and arguments.out and arguments.out.suffix.lower() in (".html", ".htm"),
-    )
+    out = arguments.out
     if arguments.by and not arguments.label:
         raise ValueError("--by needs --label, the classes to match")
     if out:
@@ -92,7 +89,7 @@ def execute(arguments: argparse.Namespace) -> None:
             found = result.table()
     if arguments.by:
         print(result)
-    if page:
+    if arguments.by and out and options.is_report(out):
         result.report().save(out)
     elif out or arguments.individuals:
         write_frame(found, out)

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,19 +60,24 @@ def open_table(path: Path, arguments: argparse.Namespace, lines: bool = False) -
     return Table(path, lines=lines, **options)
 
 
+def names_in(asked: Sequence[str], known: Container[str]) -> list[str]:
+    """What a repeated option names; each may also be a comma-separated list."""
+    return [part for name in asked for part in ([name] if name in known else name.split(","))]
+
+
 def columns_of(table: "Table", asked: Sequence[str]) -> list[str]:
-    """The columns that a repeated option names; each may also be a comma-separated list."""
-    names = [
-        part for name in asked for part in ([name] if name in table.names else name.split(","))
-    ]
-    return list(dict.fromkeys(table.find(names)))
+    return list(dict.fromkeys(table.find(names_in(asked, table.names))))
+
+
+def is_report(path: Path) -> bool:
+    return path.suffix.lower() in (".html", ".htm")
 
 
 def check_report(path: Path, *inputs: Path | None) -> None:
     from fuzzytorch.tables.writer import check_output
 
     check_output(path, filter(None, inputs))
-    if path.suffix.lower() not in (".html", ".htm"):
+    if not is_report(path):
         raise ValueError(f"{path}: a report's name must end in .html")
 
 

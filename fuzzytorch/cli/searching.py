@@ -94,9 +94,7 @@ def _open(paths: list[Path], arguments: argparse.Namespace) -> Iterator[Side]:
     columns = (arguments.column or [None]) * 2
     tables = [options.open_table(path, arguments, holds_lines(path)) for path in paths]
     known = {name for table in tables for name in table.names}
-    asked = [
-        part for name in arguments.keep for part in ([name] if name in known else name.split(","))
-    ]
+    asked = options.names_in(arguments.keep, known)
     kept = [_kept(table, asked) for table in tables]
     if absent := [name for name in asked if not any(name in found for found in kept)]:
         raise ValueError(

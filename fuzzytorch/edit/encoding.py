@@ -139,14 +139,19 @@ def _lengths(sequences: Sequence[Any]) -> np.ndarray:
     return np.fromiter(map(len, sequences), np.int64, len(sequences))
 
 
+def _number(codes: np.ndarray, span: int, separated: bool, offsets: np.ndarray) -> tuple:
+    """The ids, the distinct codes and the number of separators, for codes below `span`."""
+    ids, alphabet = np.empty(len(codes), np.int32), np.empty(min(span, len(codes)), np.int64)
+    size, zeros = number_symbols(codes, separated, np.zeros(span, np.int32), ids, offsets, alphabet)
+    return ids[: offsets[-1]], alphabet[:size].tolist(), zeros
+
+
 def _numbered(codes: np.ndarray, offsets: np.ndarray, separated: bool) -> Encoded | None:
     """With `separated`, `offsets` is filled in; then None if the strings have zeros of their own."""
     span = 256 if codes.itemsize == 1 else int(codes.max()) + 1
-    ids, alphabet = np.empty(len(codes), np.int32), np.empty(min(span, len(codes)), np.int32)
-    size, zeros = number_symbols(codes, separated, np.zeros(span, np.int32), ids, offsets, alphabet)
-    if zeros > max(len(offsets) - 2, 0):
-        return None
-    return Encoded(ids[: offsets[-1]], offsets, tuple(map(chr, alphabet[:size].tolist())))
+    ids, alphabet, zeros = _number(codes, span, separated, offsets)
+    fits = zeros <= max(len(offsets) - 2, 0)
+    return Encoded(ids, offsets, tuple(map(chr, alphabet))) if fits else None
 
 
 def numbered(encoded: Encoded) -> Encoded:
@@ -266,7 +271,9 @@ def check_padded(tokens: Tensor, lengths: Any) -> Tensor:
             f"padded tokens must be (sequences, width) integers, not {tuple(tokens.shape)} of {tokens.dtype}"
         )
     rows, width = tokens.shape
-    lengths = torch.full((rows,), width) if lengths is None else torch.as_tensor(lengths)
+    if lengths is None:
+        return torch.full((rows,), width, device=tokens.device)
+    lengths = torch.as_tensor(lengths)
     if lengths.shape != (rows,) or (lengths.is_floating_point() and rows):
         raise ValueError(
             f"lengths must be {rows} integers, not {tuple(lengths.shape)} of {lengths.dtype}"
@@ -280,19 +287,16 @@ def check_padded(tokens: Tensor, lengths: Any) -> Tensor:
 
 
 def _from_padded(tokens: Tensor, lengths: Any) -> Encoded:
-    counts = check_padded(tokens, lengths).cpu().numpy()
-    flat = tokens.numpy(force=True)[np.arange(tokens.shape[1]) < counts[:, None]].astype(np.int64)
-    if len(flat) and int(flat.max()) - (low := int(flat.min())) < 4 * len(flat):
-        present = np.bincount(flat - low) > 0
-        alphabet, ids = (
-            np.flatnonzero(present) + low,
-            (present.cumsum(dtype=np.int32) - 1)[flat - low],
-        )
+    counts, flat = check_padded(tokens, lengths).cpu().numpy(), tokens.numpy(force=True)
+    flat = flat.ravel() if lengths is None else flat[np.arange(tokens.shape[1]) < counts[:, None]]
+    flat, offsets = flat.astype(np.int64, copy=False), offsets_of(counts)
+    if len(flat) and (span := int(flat.max()) - (low := int(flat.min())) + 1) < 4 * len(flat):
+        ids, alphabet, _ = _number(flat - low if low else flat, span, False, offsets)
+        symbols = (low + symbol for symbol in alphabet)
     else:
-        alphabet, ids = np.unique(flat, return_inverse=True)
-    return Encoded(
-        ids.astype(np.int32), offsets_of(counts), tuple(alphabet.tolist()), device=tokens.device
-    )
+        distinct, ids = np.unique(flat, return_inverse=True)
+        symbols = distinct.tolist()
+    return Encoded(ids.astype(np.int32, copy=False), offsets, tuple(symbols), device=tokens.device)
 
 
 def _is_padded(value: Any) -> bool:

@@ -74,8 +74,8 @@ def _substitutions(a: Encoded, b: Encoded, costs: Costs, same: np.ndarray) -> Pa
     width, pairs = len(b.alphabet), costs.substitutions
     first, second = a.number(costs.symbols)[pairs.first], b.number(costs.symbols)[pairs.second]
     occurs, shared = (first < len(a.alphabet)) & (second < width), np.flatnonzero(same < width)
-    keys = first[occurs].astype(np.int64) * width + second[occurs], shared * width + same[shared]
-    keys, kept = np.unique(np.concatenate(keys), return_index=True)
+    parts = first[occurs].astype(np.int64) * width + second[occurs], shared * width + same[shared]
+    keys, kept = np.unique(np.concatenate(parts), return_index=True)
     return Pairs(
         *np.divmod(keys, max(width, 1)),
         np.concatenate([pairs.costs[occurs], np.zeros(len(shared))])[kept],

@@ -31,6 +31,13 @@ def two_sided(scores: Tensor) -> Tensor:
     return scores if scores.ndim == 2 else scores[:, None] * scores.new_tensor([-0.5, 0.5])
 
 
+def _winners(scores: Tensor) -> np.ndarray:
+    if scores.ndim == 1:
+        return (scores.numpy(force=True) > 0).view(np.int8).astype(np.int64)
+    # NumPy's argmax is several times faster than torch's on the CPU.
+    return scores.numpy().argmax(1) if scores.is_cpu else scores.argmax(1).cpu().numpy()
+
+
 class Decision(NamedTuple):
     winners: np.ndarray  # positions in `classes_`
     probabilities: Any  # a tensor, if asked for
@@ -48,11 +55,10 @@ class ScoringClassifier(ClassifierMixin):
     def decide(self, X: Any, proba: bool = False) -> Decision:
         """Each row's best class, the first in a tie, and on request every class's probability."""
         scores = self._scores(X)
-        # NumPy's argmax is several times faster than torch's on the CPU.
-        winners = scores.numpy().argmax(1) if scores.is_cpu else scores.argmax(1).cpu().numpy()
-        return Decision(winners, self._probabilities(scores) if proba else None)
+        return Decision(_winners(scores), self._probabilities(two_sided(scores)) if proba else None)
 
     def _scores(self, X: Any) -> Tensor:
+        """(rows, classes); or (rows,), positive for the second of two classes."""
         raise NotImplementedError
 
     def _probabilities(self, scores: Tensor) -> Tensor:
@@ -91,8 +97,6 @@ class TableEstimator(BaseEstimator):
 
     def _encode_training(self, X: Any, categorical: Any = None) -> tuple[Schema, Tensor]:
         resolve_device(self.device)
-        if isinstance(categorical, str | int):
-            categorical = [categorical]
         if is_sparse(X) and self._takes_sparse and categorical is None:
             x = as_csr(X)
             return Schema(Numbered(x.shape[1]), False), x
@@ -106,7 +110,7 @@ class TableEstimator(BaseEstimator):
             schema = Schema(Numbered(X.shape[1]), False)
             return schema, self._encode(X, schema)
         table = as_table(X)
-        schema = Schema.infer(table, [] if categorical is None else list(categorical))
+        schema = Schema.infer(table, categorical)
         return schema, self._encode(table, schema)
 
     def _encode(self, X: Any, schema: Schema) -> Tensor:
@@ -138,6 +142,9 @@ class TableEstimator(BaseEstimator):
     def _apply(self, X: Any, compute: Callable[[Any, Tensor], Tensor]) -> Tensor:
         """`compute(module, rows)` on the estimator's device, with results beside the input."""
         x, device = self.encode(X), resolve_device(self.device)
+        if device.type == "cpu" and not torch.cuda.is_initialized():  # so nothing is on a GPU
+            with torch.no_grad():
+                return compute(self.module_, x)
         if x.is_cuda and (self.device == "auto" or device == torch.device("cuda")):
             device = x.device
         held = next(self.module_.parameters()).device

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.estimators.fuzzy import place_sets
 from fuzzytorch.svm.designs import csr
+from fuzzytorch.tables.names import level_names
 from fuzzytorch.tables.schema import Schema
 
 PREPROCESSING = (None, "standard", "fuzzy")
@@ -103,8 +104,4 @@ def feature_names(schema: Schema, layer: nn.Module) -> list[str]:
     if isinstance(layer, nn.Identity):
         return schema.names
     levels = getattr(layer, "set_names", None) or [column.categories for column in schema.columns]
-    return [
-        text
-        for name, own in zip(schema.names, levels)
-        for text in [f"{name} is {level}" for level in own] or [name]
-    ]
+    return level_names(schema.names, levels)

@@ -14,7 +14,7 @@ from fuzzytorch.estimators import inputs
 from fuzzytorch.estimators.base import ScoringClassifier, TableEstimator
 from fuzzytorch.fuzzy import Categories, Fuzzifier, FuzzyProjection, Partition, Projection
 from fuzzytorch.fuzzy.placement import AUTO_SETS, by_column, place_columns
-from fuzzytorch.tables.names import text_of
+from fuzzytorch.tables.names import level_names, text_of
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.closed_form import ClassTotals, closed_form
 from fuzzytorch.training.familiarity import Familiar
@@ -188,10 +188,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
         """The columns of `transform`, such as "intensity is high"."""
         self._require_fit()
         columns = self.schema_.names if input_features is None else input_features
-        pairs = zip(columns, self.module_.fuzzifier.set_names, strict=True)
-        return np.array(
-            [f"{column} is {name}" for column, names in pairs for name in names], object
-        )
+        return np.array(level_names(columns, self.module_.fuzzifier.set_names), object)
 
     def column_uses(self) -> list[str]:
         """How each column enters the model, in words."""

@@ -266,7 +266,7 @@ class SupportVectorClassifier(ScoringClassifier, _SupportVectorMachine):
         return inputs.like_input(self.decide(X, proba=True).probabilities, X)
 
     def _scores(self, X: Any) -> Tensor:
-        return two_sided(self._values(X))
+        return self._values(X)
 
     def _probabilities(self, scores: Tensor) -> Tensor:
         if self.temperature_ is None:

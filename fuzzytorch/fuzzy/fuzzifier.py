@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import Backend, needs_plain_torch, resolve_backend
-from fuzzytorch.backend.memo import Memo
+from fuzzytorch.backend.memo import Memo, held
 from fuzzytorch.fuzzy.geometry import Column, Geometry, build_geometry, columns_at, set_table
 from fuzzytorch.fuzzy.kernels.fused import fused
 from fuzzytorch.fuzzy.kernels.layout import Layout, build_layout
@@ -120,8 +120,8 @@ class Fuzzifier(nn.Module):
         if x.ndim != 2:
             out = self.linear(x.reshape(-1, self.in_features), weight, maximum_of)
             return out.view(*x.shape[:-1], out.shape[1])
-        shifts, buffers = self.shifts, self._buffers
-        table = self._memo(self._table, shifts, self.stretches)
+        shifts, buffers = held(self, "shifts"), self._buffers
+        table = self._memo(self._table, shifts, held(self, "stretches"))
         if weight is not None and weight.dtype != table.dtype:
             weight = weight.to(table.dtype)
         layout = Layout(buffers["members"], buffers["spans"], self._profiles, self._groups)  # type: ignore[arg-type]
@@ -140,7 +140,8 @@ class Fuzzifier(nn.Module):
             raise TypeError(f"x must be a real tensor, not {getattr(x, 'dtype', type(x))}")
         if x.ndim == 0 or x.shape[-1] != self.in_features:
             raise ValueError(f"x must be (..., {self.in_features}), not {tuple(x.shape)}")
-        if x.device != self.frame.device or (weight is not None and weight.device != x.device):
+        device = held(self, "shifts").device
+        if x.device != device or (weight is not None and weight.device != device):
             raise ValueError(f"x is on {x.device}, and the model must be there too")
         if weight is not None and (
             weight.shape[1:] != (self.out_features,) or not len(weight) or len(weight) % maximum_of

@@ -1,11 +1,13 @@
 """Matching by direction cosine, and classification by projection on unit centroids."""
 
 import math
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 
-from fuzzytorch.backend.memo import Memo
+from fuzzytorch.backend.choice import needs_plain_torch
+from fuzzytorch.backend.memo import Memo, held
 from fuzzytorch.fuzzy.fuzzifier import Fuzzifier
 
 
@@ -16,6 +18,29 @@ def _directions(vectors: Tensor) -> Tensor:
     return scaled / torch.where(
         largest > 0, torch.linalg.vector_norm(scaled, dim=-1, keepdim=True), 1.0
     )
+
+
+def _ordinary(lengths: Tensor) -> bool:
+    values = lengths.numpy(force=True)
+    return bool(values.size and values.min() > 1e-12 and values.max() < 1e12)
+
+
+def _cosines(a: Tensor, b: Tensor) -> Tensor:
+    """Where it is free to look at the lengths, and none is extreme, only the smaller arrays are scaled."""
+    if a.is_cpu and not (torch.compiler.is_compiling() or needs_plain_torch()):
+        across, down = (torch.linalg.vector_norm(v, dim=-1, keepdim=True) for v in (b, a))
+        if _ordinary(down) and _ordinary(across):
+            (rows, width), columns = a.shape[-2:], b.shape[-2]
+            if columns < min(rows, width):
+                return (a @ (b / across).mT).div_(down)
+            if rows < min(columns, width):
+                return ((a / down) @ b.mT).div_(across.mT)
+            return (a / down) @ (b / across).mT
+    return _directions(a) @ _directions(b).mT
+
+
+def _autocasting(tensor: Tensor) -> bool:
+    return torch.is_autocast_enabled(tensor.device.type)
 
 
 def _tiny(dtype: torch.dtype) -> float:
@@ -36,8 +61,8 @@ def direction_cosine(a: Tensor, b: Tensor) -> Tensor:
         raise ValueError(f"expected (n, d) and (m, d), not {tuple(a.shape)} and {tuple(b.shape)}")
     result = torch.promote_types(a.dtype, b.dtype)
     working = torch.promote_types(result, torch.float32)
-    with torch.autocast(a.device.type, enabled=False):
-        cosine = (_directions(a.to(working)) @ _directions(b.to(working)).mT).clamp_(-1.0, 1.0)
+    with torch.autocast(a.device.type, enabled=False) if _autocasting(a) else nullcontext():
+        cosine = _cosines(a.to(working), b.to(working)).clamp_(-1.0, 1.0)
     return cosine.to(result) if result.is_floating_point else cosine
 
 
@@ -80,7 +105,7 @@ class Projection(nn.Module):
 
     @property
     def prototypes(self) -> int:
-        return self.centroids.shape[1]
+        return held(self, "centroids").shape[1]
 
     def directions(self) -> Tensor:
         """The unit prototypes, (classes * prototypes, features), a class at a time."""
@@ -88,7 +113,9 @@ class Projection(nn.Module):
 
     def weight(self) -> Tensor:
         """The matrix that takes a vector to the score of every prototype."""
-        return self._memo(self._scaled_directions, self.centroids, self.log_temperature)
+        return self._memo(
+            self._scaled_directions, held(self, "centroids"), held(self, "log_temperature")
+        )
 
     def forward(self, vectors: Tensor) -> Tensor:
         return self.with_offsets(self._best(vectors, self.weight()))
@@ -141,9 +168,9 @@ class FuzzyProjection(nn.Module):
         self.fuzzifier, self.projection = fuzzifier, classes
 
     def forward(self, x: Tensor) -> Tensor:
-        projection = self.projection
+        projection = held(self, "projection")
         return projection.with_offsets(
-            self.fuzzifier.linear(x, projection.weight(), projection.prototypes)
+            held(self, "fuzzifier").linear(x, projection.weight(), projection.prototypes)
         )
 
     def project(self, x: Tensor) -> Tensor:

@@ -10,6 +10,18 @@ from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, Design, Sparse
 from fuzzytorch.svm.similarity import rbf
 
 
+def _check_targets(targets: Tensor, classes: int) -> None:
+    least, most = -1 if classes == 1 else 0, max(classes - 1, 1)
+    if not targets.is_floating_point():
+        low, high = targets.aminmax()
+        if least <= low.item() and high.item() <= most:
+            return
+    values = targets.double()
+    if (bad := (values != values.round().clamp(least, most))).any():
+        wanted = "-1 and 1, or 0 and 1" if classes == 1 else f"from 0 to {most}"
+        raise ValueError(f"targets must be {wanted}, not {targets[bad][0].item()}")
+
+
 def hinge_loss(
     scores: Tensor,
     targets: Tensor,
@@ -38,29 +50,22 @@ def hinge_loss(
             f"{tuple(scores.shape)} and {tuple(targets.shape)}"
         )
     classes = scores.shape[1]
-    valid = (
-        (targets == 0) | (targets.abs() == 1)
-        if classes == 1 and targets.dtype != torch.bool
-        else (targets >= 0) & (targets < max(classes, 2))
-    )
-    if not torch.compiler.is_compiling() and not valid.all():
-        raise ValueError(
-            "targets must be "
-            f"{'-1 and 1, or 0 and 1' if classes == 1 else f'from 0 to {classes - 1}'}, not "
-            f"{targets[~valid][0].item()}"
-        )
+    if not torch.compiler.is_compiling() and len(targets):
+        _check_targets(targets, classes)
     right = (
         targets[:, None] > 0
         if classes == 1
         else targets[:, None] == torch.arange(classes, device=scores.device)
     )
     if classes == 1 or multiclass == "ovr":
-        margins = torch.where(right, scores, -scores)
+        short = scores * right.to(scores.dtype).mul_(-2).add_(1) + 1
     else:
-        margins = (scores * right).sum(1, keepdim=True) - scores.masked_fill(
-            right, -torch.inf
-        ).amax(1, keepdim=True)
-    losses = ((1 - margins).relu() ** (2 if squared else 1)).sum(1)
+        rival = scores.masked_fill(right, -torch.inf).amax(1, keepdim=True)
+        short = 1 + rival - (scores * right).sum(1, keepdim=True)
+    losses = short.relu().square() if squared else short.relu()
+    if sample_weight is None and reduction != "none":
+        return losses.mean() * losses.shape[1] if reduction == "mean" else losses.sum()
+    losses = losses.sum(1)
     if sample_weight is not None:
         losses = losses * (
             sample_weight / sample_weight.mean() if reduction == "mean" else sample_weight

@@ -15,6 +15,7 @@ from scipy import sparse
 from fuzzytorch.tables.cells import as_numpy
 from fuzzytorch.tables.reader import Table
 from fuzzytorch.tables.schema import Numbered
+from fuzzytorch.tables.sources import suffix_of
 
 HIGHEST_INDEX = 50_000_000
 _ENTRY = r"\d{1,18}:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -28,7 +29,7 @@ class SparseRows(NamedTuple):
 
 
 def is_libsvm(path: Path, encoding: str | None = None) -> bool:
-    if not path.is_file() or Path(path.name.lower().removesuffix(".gz")).suffix in _OTHER_FORMATS:
+    if not path.is_file() or suffix_of(path) in _OTHER_FORMATS:
         return False
     chunks = Table(path, encoding=encoding, lines=True).chunks({"string": "verbatim"})
     lines = [

@@ -70,6 +70,12 @@ def differing_only_in_case(values: Iterable[Any]) -> list[list[Any]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
+def level_names(columns: Iterable[Any], levels: Iterable[Sequence[Any]]) -> list[str]:
+    """Such as "pulse is high", for each level of each column; a column with none keeps its name."""
+    pairs = zip(columns, levels, strict=True)
+    return [text for name, own in pairs for text in [f"{name} is {v}" for v in own] or [name]]
+
+
 def listed(items: Any, limit: int = 10) -> str:
     rest = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(repr(str(item)[:60]) for item in items[:limit]) + rest

@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and how any later table becomes its input."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -84,8 +84,10 @@ class Schema:
     named: bool = True
 
     @classmethod
-    def infer(cls, data: pd.DataFrame | np.ndarray, categorical: Collection[Any] = ()) -> Self:
+    def infer(cls, data: pd.DataFrame | np.ndarray, categorical: Any = None) -> Self:
         """`categorical` names, or gives the positions of, columns whose numbers are only codes."""
+        lone = isinstance(categorical, str | int)
+        categorical = [] if categorical is None else [categorical] if lone else list(categorical)
         named = isinstance(data, pd.DataFrame) and any(isinstance(n, str) for n in data.columns)
         if not named and not categorical and _all_numbers(data):
             return cls(Numbered(data.shape[1]), False)

@@ -27,6 +27,11 @@ class Source(NamedTuple):
     named: bool = True
 
 
+def suffix_of(path: Path) -> str:
+    """In lower case, and from under any ".gz"."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def _stream(path: Path) -> Any:
     return pa.input_stream(str(path), compression="detect")
 

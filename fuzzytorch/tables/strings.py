@@ -9,11 +9,12 @@ import pandas as pd
 from fuzzytorch.tables.inference import named_as_identifier
 from fuzzytorch.tables.names import listed
 from fuzzytorch.tables.reader import Table
+from fuzzytorch.tables.sources import suffix_of
 
 
 def holds_lines(path: Path) -> bool:
     """Whether a file's name says that it has one string a line, and no header."""
-    return path.is_file() and Path(path.name.lower().removesuffix(".gz")).suffix in (".txt", "")
+    return path.is_file() and suffix_of(path) in (".txt", "")
 
 
 def string_column(table: Table, asked: str | None, others: Sequence[str] = ()) -> str:

@@ -80,14 +80,12 @@ class CostObjective(Objective):
         if not hasattr(self, "contest"):
             rows, rivals = contest.rows[:500], contest.rivals[:500]
             a, b = self.queries[rows.repeat(rivals.shape[1])], self.choices[rivals.ravel()]
-            raw = edit.paired(a, b, costs=self.costs(), device="cpu").cpu().double()
+            raw = edit.paired(a, b, costs=(costs := self.costs()), device="cpu").cpu().double()
             scaled = raw / divisors(
                 normalisation_of(self.normalize), a.lengths, b.lengths, raw.device
             )
             self.spread = scaled.view(rivals.shape).std(1).mean().nan_to_num().item() or 1.0
-            edits = sum(
-                edit.counts(a[:200], b[:200], costs=self.costs())[: 5 if a.periods else 4]
-            ).sum()  # type: ignore[union-attr]
+            edits = sum(edit.counts(a[:200], b[:200], costs=costs)[: 5 if a.periods else 4]).sum()  # type: ignore[union-attr]
             self.temperature = (
                 (raw[:200].sum() / edits.cpu()).nan_to_num().item() or 1.0
             ) / COLDNESS

@@ -44,3 +44,12 @@ def test_a_class_scores_its_longest_projection():
 def test_the_fused_module_is_its_two_parts():
     model, x = FuzzyProjection(Fuzzifier(4), 3, 2), torch.randn(7, 4)
     assert_close(model(x), model.projection(model.fuzzifier(x)))
+
+
+@pytest.mark.parametrize("shapes", [(9, 2, 5), (2, 9, 5), (9, 9, 3), (1, 1, 4)])
+def test_cosines_and_gradients_do_not_depend_on_which_side_is_scaled(shapes):
+    a, b = (torch.randn(n, shapes[2], dtype=torch.float64, requires_grad=True) for n in shapes[:2])
+    expected = torch.nn.functional.cosine_similarity(a[:, None], b[None], 2)
+    for scale in (1, 1e200):
+        torch.testing.assert_close(direction_cosine(a * scale, b), expected)
+    assert torch.autograd.gradcheck(direction_cosine, (a, b))

@@ -1,7 +1,7 @@
 """Launching the Numba kernels: tensors as arrays, scratch memory, and threads."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ from fuzzytorch.fuzzy.kernels.layout import Layout, reading_type
 
 Result = TypeVar("Result")
 Source = tuple[np.ndarray, int, int]  # flat values, row stride, column stride
-Pieces = Iterator[tuple[slice, Source]]
+Pieces = Iterable[tuple[slice, Source]]
 
 COPY_BYTES = 4 << 20
 
@@ -45,6 +45,8 @@ def _spread(
     """Run `work` over all rows: short jobs on torch's threads, and long ones on the pool."""
     (rows, columns), dtype = x.shape, reading_type(x, table)
     seconds = rows * cost * 3e-9 / VECTOR_BYTES
+    if rows <= block:
+        return [work(ALONE, [(slice(None), _source(x, 0, rows, dtype))])]
     largest = None if x.dtype == dtype and 1 in x.stride() else COPY_BYTES // (8 * columns) + 1
     team = team_for(seconds, rows // block)
 

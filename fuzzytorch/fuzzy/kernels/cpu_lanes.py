@@ -63,7 +63,9 @@ def grade(
     for profile in _branches(code):
         edges = _read(entry, LEFT, RIGHT, LEFT_RATE, RIGHT_RATE)
         z, _, _ = formulas.distance(xp, profile.flanked, u, *edges)
-        grades.store(at, xp.where(u == u, profile.grade(xp, z, *_read(entry, POWER)), 0.0))
+        value = profile.grade(xp, z, *_read(entry, POWER))
+        gives_zero = profile.grade is formulas.gaussian  # for a missing value, through `exp2`
+        grades.store(at, value if gives_zero else xp.where(u == u, value, 0.0))
 
 
 @lanewise
