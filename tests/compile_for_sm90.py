@@ -7,32 +7,38 @@ import tempfile
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
-from triton.runtime.jit import JITFunction, mangle_type
+from triton.runtime.jit import JITFunction
 
 from fuzzytorch.backend import choice
 
-compiled = set()
+compiled, launch = set(), JITFunction.run
 
 
-def compile_instead(kernel, *arguments, grid, warmup, num_warps=4, **named):
-    values = dict(zip(kernel.arg_names, arguments)) | named
-    constants = {p.name: values[p.name] for p in kernel.params if p.is_constexpr}
-    signature = {
-        n: "constexpr" if n in constants else mangle_type(values[n]) for n in kernel.arg_names
-    }
-    key = kernel.__name__, str(signature), str(constants)
-    if key in compiled:
+class H100:
+    """As much of a driver as compiling needs, so that arguments are specialised as in a real launch."""
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, device):
+        return 0
+
+    def get_current_target(self):
+        return GPUTarget("cuda", 90, 32)
+
+
+def compile_instead(kernel, *arguments, grid, warmup, **named):
+    binary = launch(kernel, *arguments, grid=grid, warmup=True, **named)
+    if binary.hash in compiled:
         return
-    compiled.add(key)
-    source, target = ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32)
+    compiled.add(binary.hash)
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(triton.compile(source, target, {"num_warps": num_warps}).asm["cubin"])
+        file.write(binary.asm["cubin"])
         file.flush()
         usage = subprocess.check_output(
             [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True
         )
-    shown = [getattr(value, "__name__", value) for value in constants.values()]
+    shown = [getattr(value, "__name__", value) for value in binary.src.constants.values()]
     print(kernel.__name__, re.search(r"REG:\d+ STACK:\d+", usage)[0], *shown, flush=True)
 
 
@@ -48,10 +54,12 @@ def fuzzy_work():
         layer = Fuzzifier(x.shape[1], backend="triton").to(dtype)
         FuzzyProjection(layer, classes)(x.double()).sum().backward()
     Fuzzifier(x.shape[1], backend="triton")(x).sum().backward()
+    # A size or stride of 1 becomes a constant.
+    Fuzzifier(1, sets=1, backend="triton")(torch.zeros(1, 1)).sum().backward()
 
 
 def edit_work():
-    from fuzzytorch.edit import Attributed, Costs, SoftEditDistance, cdist
+    from fuzzytorch.edit import Attributed, Costs, SoftEditDistance, cdist, paired
 
     for symbols in (4, 26, 3000):
         strings = [[i % symbols for i in range(n)] for n in (20, 100, 150, 3000)]
@@ -60,6 +68,8 @@ def edit_work():
         cdist(["ab"], ["ba"], costs=costs, backend="triton")
     cdist(strings, strings, costs=Costs(0.5), backend="triton")
     segments = [Attributed("a", [[1, 2]], (None, 360))]
+    paired(["a"], ["a"], backend="triton")
+    paired(["a"], ["a"], costs=Costs(0.5), dtype=torch.float64, backend="triton")
     cdist(segments, segments, backend="triton")
     SoftEditDistance(backend="triton")(["ab"], ["b"]).sum().backward()
     SoftEditDistance(periods=(None, 360), backend="triton").double()(
@@ -69,6 +79,7 @@ def edit_work():
 
 if __name__ == "__main__":
     JITFunction.run = compile_instead
+    triton.runtime.driver.set_active(H100())
     choice.interpreting_triton = lambda: True  # accept CPU tensors
     for work in (edit_work, fuzzy_work):
         work()

@@ -12,7 +12,10 @@ import triton.language as tl
 
 @cache
 def device_function(formula: Callable[..., Any] | None) -> Any:
-    """A plain function of operators, compiled from its source; None stays None."""
+    """A plain function of operators, compiled from its source; None stays None.
+
+    Its `xp` must be a local `XP: tl.constexpr = tl`: Triton 3.6 cannot pass a bare module.
+    """
     if formula is None:
         return None
     # The interpreter looks for Triton's language among the globals of whatever it runs.

@@ -131,6 +131,7 @@ def table_kernel(
     Equal symbols cost `matches` instead. `extras` holds the cost of a transposition and then the
     attributes' periods.
     """
+    XP: tl.constexpr = tl
     own_edge = edge + tl.program_id(0).to(tl.int64) * edge_length * 2 * LANES + tl.arange(0, LANES)
     first = tl.program_id(0).to(tl.int64) * LANES
     zero = tl.zeros((LANES,), table.dtype.element_ty)
@@ -189,9 +190,9 @@ def table_kernel(
                         cost += tl.where(
                             ONLY_DIFFERENT & (news[s + 1] == old),
                             0.0,
-                            _apart(tl, x, y, tl.load(extras + 1 + k)),
+                            _apart(XP, x, y, tl.load(extras + 1 + k)),
                         )
-                    value = _cell(tl, row[s + 1], new[s + 1], row[s + 2], cost, gaps[s], delete)
+                    value = _cell(XP, row[s + 1], new[s + 1], row[s + 2], cost, gaps[s], delete)
                     if TRANSPOSE:
                         swapped = (news[s] == old) & (news[s + 1] == previous)
                         value = tl.where(

@@ -40,6 +40,7 @@ def soft_kernel(
     ATTRIBUTES: tl.constexpr, ONLY_DIFFERENT: tl.constexpr, BACKWARD: tl.constexpr, LANES: tl.constexpr,
 ) -> None:  # fmt: skip
     """With BACKWARD, it goes on to add each gradient to its `d_` array."""
+    XP: tl.constexpr = tl
     lane, program = tl.arange(0, LANES), tl.program_id(0).to(tl.int64)
     row, kept = (
         rows + program * row_size * LANES + lane,
@@ -76,11 +77,11 @@ def soft_kernel(
                     x = tl.load(a_attributes + a_at * ATTRIBUTES + k, inside, 0.0)
                     y = tl.load(b_attributes + b_at * ATTRIBUTES + k, inside, 0.0)
                     cost += tl.where(
-                        ONLY_DIFFERENT & equal, 0.0, _apart(tl, x, y, tl.load(periods + k))
+                        ONLY_DIFFERENT & equal, 0.0, _apart(XP, x, y, tl.load(periods + k))
                     )
                 up, insert = tl.load(row + j * LANES), tl.load(inserts + b_at, inside, 0.0)
                 value, across, above = _soft_minimum(
-                    tl, diagonal + cost, up + delete, left + insert
+                    XP, diagonal + cost, up + delete, left + insert
                 )
                 diagonal, left = up, tl.where(inside, value, left)
                 tl.store(row + j * LANES, left)
@@ -111,7 +112,7 @@ def soft_kernel(
                         kept + (i * columns + j) * 2 * LANES,
                     )
                     flow = tl.where(inside, tl.load(row + j * LANES) + left, 0.0)
-                    across, up, left = _soft_flows(tl, flow, tl.load(cell), tl.load(cell + LANES))
+                    across, up, left = _soft_flows(XP, flow, tl.load(cell), tl.load(cell + LANES))
                     tl.store(row + j * LANES, up + diagonal, inside)
                     equal = tl.load(b_symbols + b_at, inside, 0) == old
                     diagonal, deleted, matched = (
@@ -126,7 +127,7 @@ def soft_kernel(
                     for k in tl.static_range(ATTRIBUTES):
                         x = tl.load(a_attributes + a_at * ATTRIBUTES + k, inside, 0.0)
                         y = tl.load(b_attributes + b_at * ATTRIBUTES + k, inside, 0.0)
-                        by_x, by_period = _apart_slopes(tl, x, y, tl.load(periods + k), charged)
+                        by_x, by_period = _apart_slopes(XP, x, y, tl.load(periods + k), charged)
                         _add(d_a_attributes + a_at * ATTRIBUTES + k, by_x, inside)
                         _add(d_b_attributes + b_at * ATTRIBUTES + k, -by_x, inside)
                         _add(d_periods + pair * ATTRIBUTES + k, by_period, inside)

@@ -65,6 +65,7 @@ def forward_kernel(
     GRADE: tl.constexpr, FLANKED: tl.constexpr, PROJECT: tl.constexpr, ADD: tl.constexpr,
     PRECISION: tl.constexpr, ROWS: tl.constexpr, SETS: tl.constexpr, OUTPUTS: tl.constexpr,
 ) -> None:  # fmt: skip
+    XP: tl.constexpr = tl
     dtype = table.dtype.element_ty
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     output = tl.program_id(1).to(tl.int64) * OUTPUTS + tl.arange(0, OUTPUTS)
@@ -79,9 +80,9 @@ def forward_kernel(
             x, row_offset, column_stride, frame, columns, tl.load(column_of + chosen), dtype
         )
         z, _, _ = _distance(
-            tl, FLANKED, _hold(tl, raw, low, high), left, right, left_rate, right_rate
+            XP, FLANKED, _hold(XP, raw, low, high), left, right, left_rate, right_rate
         )
-        grades = tl.where(raw == raw, GRADE(tl, z, power), 0.0)
+        grades = tl.where(raw == raw, GRADE(XP, z, power), 0.0)
         if PROJECT:
             used = (slot < count)[:, None] & (output < outputs)[None, :]
             matrix = tl.load(weight + output[None, :] * sets + chosen[:, None], used, 0.0)
@@ -112,6 +113,7 @@ def backward_kernel(
 
     Gradients are linear in `d_out`, so each tile of outputs adds its own part to the table's.
     """
+    XP: tl.constexpr = tl
     dtype = table.dtype.element_ty
     slot = tl.program_id(0) * SETS + tl.arange(0, SETS)
     output = tl.program_id(2).to(tl.int64) * OUTPUTS + tl.arange(0, OUTPUTS)
@@ -131,9 +133,9 @@ def backward_kernel(
             x, tl.minimum(row, rows - 1) * row_stride, column_stride, frame, columns, column, dtype
         )
         present = (raw == raw) & (row < rows)[:, None] & (slot < count)[None, :]
-        u = _hold(tl, tl.where(present, raw, 0.0), low, high)
-        z, offset, rate = _distance(tl, FLANKED, u, left, right, left_rate, right_rate)
-        grades = GRADE(tl, z, power)
+        u = _hold(XP, tl.where(present, raw, 0.0), low, high)
+        z, offset, rate = _distance(XP, FLANKED, u, left, right, left_rate, right_rate)
+        grades = GRADE(XP, z, power)
         if PROJECT:
             inside = (row < rows)[:, None] & (output < outputs)[None, :]
             upstream = tl.load(d_out + row[:, None] * outputs + output[None, :], inside, 0.0)
@@ -144,11 +146,11 @@ def backward_kernel(
         else:
             d_grades = tl.load(d_out + row[:, None] * sets + chosen[None, :], present, 0.0)
         if SLOPE is not None:
-            d_z = d_grades * SLOPE(tl, z, power, grades)
+            d_z = d_grades * SLOPE(XP, z, power, grades)
             d_u, d_left, d_right, d_left_rate, d_right_rate = _distance_gradients(
-                tl, FLANKED, d_z, u, left, right, offset, rate
+                XP, FLANKED, d_z, u, left, right, offset, rate
             )
-            d_raw, d_low, d_high = _hold_gradients(tl, d_u, raw, low, high)
+            d_raw, d_low, d_high = _hold_gradients(XP, d_u, raw, low, high)
             d_table = _add_total(d_table, line == 0, d_left)
             d_table = _add_total(d_table, line == 2, d_low)
             d_table = _add_total(d_table, line == 3, d_high)
@@ -165,7 +167,7 @@ def backward_kernel(
                     sem="relaxed",
                 )
         if POWER_SLOPE is not None:
-            d_table = _add_total(d_table, line == 6, d_grades * POWER_SLOPE(tl, z, power, grades))
+            d_table = _add_total(d_table, line == 6, d_grades * POWER_SLOPE(XP, z, power, grades))
         first += tl.num_programs(1) * ROWS
     program = tl.program_id(1).to(tl.int64) * tl.num_programs(2) + tl.program_id(2)
     own = partial + program * (8 + OUTPUTS) * sets + chosen[None, :]
@@ -179,7 +181,7 @@ def _add_total(d_table: Value, line: Value, gradient: Value) -> Value:
 
 
 def tiling(dtype: torch.dtype, outputs: int, backward: bool = False) -> dict[str, Any]:
-    """Tile sizes at which neither kernel spills registers on sm_90."""
+    """The largest tiles that fit the registers of sm_90, or on Triton 3.6 all but a few."""
     single = dtype == torch.float32
     return {
         # Three TF32 products on the tensor cores give float32 accuracy.
