@@ -7,6 +7,7 @@ import numpy as np
 
 CACHE_LINE = 64
 LARGEST_KEPT = 16 << 20
+BYTE, INT32, INDEX = np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.int64)
 
 _local = threading.local()
 

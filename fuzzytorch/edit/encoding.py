@@ -37,7 +37,7 @@ class Attributed(NamedTuple):
 class Encoded:
     """A collection, ready for any number of searches. Kernels keep their tables with it."""
 
-    ids: np.ndarray  # int32 positions in `alphabet`, of all sequences end to end
+    ids: np.ndarray  # int32 positions in `alphabet`, end to end; but see `encode_for_call`
     offsets: np.ndarray  # where each sequence starts, and where the last ends
     alphabet: tuple[Hashable, ...]
     attributes: np.ndarray | None = None  # (symbols, count)
@@ -181,7 +181,7 @@ def _as_bytes(strings: list) -> Encoded | None:
             return None
         stop, used = start + len(some), int(offsets[start])
         if (needed := used + len(text) + PADDING) > len(ids):
-            expected = min(needed * len(strings) // stop * 5 // 4, 64 * needed)
+            expected = min(needed * len(strings) // stop * 5 // 4, max(2 * needed, 1 << 26))
             before, ids = ids, np.empty(expected, np.uint8)
             ids[:used] = before[:used]
         if (length := split(text, ids, offsets[start : stop + 1])) < 0:

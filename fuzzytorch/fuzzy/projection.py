@@ -21,6 +21,8 @@ def _directions(vectors: Tensor) -> Tensor:
 
 
 def _ordinary(lengths: Tensor) -> bool:
+    if type(lengths) is not Tensor:  # such as a fake one, which has no values
+        return False
     values = lengths.numpy(force=True)
     return bool(values.size and values.min() > 1e-12 and values.max() < 1e12)
 

@@ -34,15 +34,15 @@ def _working_set(
         upward = residuals - np.where(a < 0, -box.epsilon, box.epsilon)
         downward = residuals + np.where(a > 0, -box.epsilon, box.epsilon)
     below, above, chosen = a < high, a > low, np.zeros(len(a), bool)
-    for wanted, urges, count in (
-        (below & above & (a != 0), ages, staying),
-        (below & (upward > 0), upward, new // 2),
-        (above & (downward < 0), downward, new // 2),
+    for wanted, urges, count, mix in (
+        (below & above & (a != 0), ages, staying, np.add),
+        (below & (upward > 0), upward, new // 2, np.multiply),
+        (above & (downward < 0), downward, new // 2, np.multiply),
     ):
         rows = np.flatnonzero(wanted & ~chosen)
         if len(rows) > count:
             luck, own = 1e-3 / (1e-3 + random.random(len(rows))), abs(urges[rows])
-            rows = rows[(own + luck if urges is ages else own * luck).argpartition(-count)[-count:]]
+            rows = rows[mix(own, luck).argpartition(-count)[-count:]]
         chosen[rows] = True
     return np.flatnonzero(chosen)
 

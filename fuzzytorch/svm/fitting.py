@@ -15,7 +15,6 @@ from fuzzytorch.svm import similarity
 from fuzzytorch.svm.box import FREE, Box, Point, for_classes
 from fuzzytorch.svm.decomposition import solve_in_blocks
 from fuzzytorch.svm.designs import Dense, Design, Gram, Sparse
-from fuzzytorch.svm.kernels import gaussians
 from fuzzytorch.svm.newton import Goal
 from fuzzytorch.svm.solver import Proof, origin, relative_gaps, solve_box
 
@@ -79,11 +78,9 @@ def _design(x: Tensor, kernel: str, centred: bool) -> Design:
         if x.is_floating_point()
         else x.double()
     )
-    often = (
-        kernel == "rbf" and x.shape[1] <= gaussians.MOST_FEATURES
-    )  # it is passed over many times
+    copied = kernel == "rbf" and similarity.repays_a_copy(*x.shape)
     design = (
-        Dense(x, kernel == "rbf" or (centred and kernel == "linear"), copied=often)
+        Dense(x, kernel == "rbf" or (centred and kernel == "linear"), copied)
         if x.layout == torch.strided
         else Sparse(x.to_sparse_csr(), kernel == "rbf" or centred)
     )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, Design, Sparse
-from fuzzytorch.svm.similarity import rbf
+from fuzzytorch.svm.similarity import rbf, repays_a_copy
 
 
 def _check_targets(targets: Tensor, classes: int) -> None:
@@ -61,7 +61,7 @@ def hinge_loss(
         short = scores * right.to(scores.dtype).mul_(-2).add_(1) + 1
     else:
         rival = scores.masked_fill(right, -torch.inf).amax(1, keepdim=True)
-        short = 1 + rival - (scores * right).sum(1, keepdim=True)
+        short = 1 + (rival - (scores * right).sum(1, keepdim=True))
     losses = short.relu().square() if squared else short.relu()
     if sample_weight is None and reduction != "none":
         return losses.mean() * losses.shape[1] if reduction == "mean" else losses.sum()
@@ -154,8 +154,10 @@ class KernelSVM(nn.Module):
     def likeness(self, x: Tensor) -> Iterator[Tensor]:
         """The kernel between rows and support vectors, some rows at a time."""
         vectors, rows = self.vectors, None if x.layout == torch.strided else design_of(x)
+        if x.ndim != 2 or x.shape[1] != vectors.shape[1]:
+            raise ValueError(f"x must be (rows, {vectors.shape[1]}), not {tuple(x.shape)}")
         held = (
-            Dense(vectors, centred=True, copied=True)
+            Dense(vectors, centred=True, copied=repays_a_copy(len(x), vectors.shape[1]))
             if vectors.layout == torch.strided
             else design_of(vectors)
         )

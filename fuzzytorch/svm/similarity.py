@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fuzzytorch.backend.choice import needs_plain_torch
 from fuzzytorch.svm.designs import CHUNK_CELLS, SMALL_CELLS, Dense, Design
 from fuzzytorch.svm.kernels import gaussians
 from fuzzytorch.svm.kernels.rows import fused
@@ -19,10 +20,21 @@ NOT_A_KERNEL = (
 CACHE_BYTES = 1 << 30
 
 
+def repays_a_copy(rows: int, features: int) -> bool:
+    """Whether a design that so many rows will meet should be held whole, for the fused kernel."""
+    return rows >= 100 and features <= gaussians.MOST_FEATURES
+
+
 def rbf(block: Tensor, design: Design, gamma: float, out: Tensor | None = None) -> Tensor:
     """exp(-gamma |x - y|^2) from each row of a dense block, centred as the design is, to the design's."""
     squares, whole = torch.linalg.vecdot(block, block), design.whole()
-    if whole is not None and fused(whole) and design.features <= gaussians.MOST_FEATURES:
+    recorded = torch.compiler.is_compiling() or needs_plain_torch()
+    if (
+        whole is not None
+        and fused(whole)
+        and design.features <= gaussians.MOST_FEATURES
+        and not recorded
+    ):
         out = _empty(block, len(block), design.rows) if out is None else out
         left, right = (
             (rows.contiguous().numpy(), lengths.numpy())

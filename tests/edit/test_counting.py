@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fuzzytorch import edit
-from fuzzytorch.edit import Costs
+from fuzzytorch.edit import Costs, encoding
 from fuzzytorch.edit.kernels import cpu_rows, small
 
 process = pytest.importorskip("rapidfuzz.process")
@@ -117,6 +117,13 @@ def test_scripts_by_bits_are_those_of_the_table(longest, alphabet):
     b = a[1:] + a[:1]
     as_table = Costs(insert={"never seen": 2})
     assert_array_equal(edit.counts(a, b), edit.counts(a, b, costs=as_table))
+    assert_array_equal(edit.counts(a, b, cutoff=1), edit.counts(a, b))
     for old, new in zip(a[::6], b[::6]):
         found, expected = edit.align(old, new), edit.align(old, new, costs=as_table)
         assert (found, found.distance) == (expected, expected.distance)
+
+
+def test_a_long_list_whose_first_strings_mislead(monkeypatch):
+    monkeypatch.setattr(encoding, "STRINGS_AT_ONCE", 7)
+    for strings in (["a"] * 20 + ["ab" * 99] * 20, ["a" * 999] * 7 + [""] * 33, ["a"] * 39 + ["я"]):
+        assert edit.paired(strings, [""] * 40, device="cpu").tolist() == list(map(len, strings))

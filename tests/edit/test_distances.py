@@ -220,6 +220,10 @@ def test_known_answers(on):
 
     assert [distance(*pair) for pair in [("duuh", "hdhuh"), ("é", "e"), ("😀", "")]] == [2, 1, 1]
     assert [distance(*pair, substitute={("a", "b"): 0.75}) for pair in ("ab", "ba")] == [0.75, 1]
+    assert [distance("abc", "bad", **costs) for costs in ({"transpose": 1}, {"substitute": 2})] == [
+        2,
+        4,
+    ]
     assert distance("S", "S", substitute={("S", "S"): 0.5}) == 0.5
     assert distance("", "C", insert={"C": 4}) == 4
     assert len(edit.within(["aaa"], [""] * 4, 0.3, costs=(1, 0.1, 1), **on).distance) == 4

@@ -14,6 +14,8 @@ def test_losses_agree_with_torch():
     two = svm.hinge_loss(scores[:, :2], y % 2, multiclass="crammer_singer")
     torch.testing.assert_close(two, 2 * nn.functional.multi_margin_loss(scores[:, :2], y % 2))
     torch.testing.assert_close(svm.hinge_loss(scores[:, 1] - scores[:, 0], y % 2), two)
+    tied = torch.full((1, 2), 300.0).bfloat16()
+    assert svm.hinge_loss(tied, y[:1] * 0, multiclass="crammer_singer") == 1
     with pytest.raises(ValueError, match="-1 and 1, or 0 and 1, not 2"):
         svm.hinge_loss(scores[:, 0], y)
 

@@ -60,7 +60,7 @@ def net_rise(column: Words, rows: Vector) -> Vector:
 
 def greatest(kind: Any, a_length: int, b_length: int) -> int:
     """The largest distance that sequences of those lengths can have."""
-    return a_length + b_length if len(kind) == 1 else max(a_length, b_length)
+    return a_length + b_length if len(kind) == len(NO_SUBSTITUTIONS) else max(a_length, b_length)
 
 
 def band(least_slant: int, most_slant: int, bound: int) -> tuple[int, int]:

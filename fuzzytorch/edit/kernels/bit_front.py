@@ -112,10 +112,12 @@ def banded(
 
 def long_distance(pattern: np.ndarray, text: np.ndarray, enough: float, stop: np.ndarray) -> int:
     """Widens a band until the answer is proved, or is proved to be more than `enough`."""
-    present = np.bincount(pattern, minlength=int(text.max()) + 1) > 0
-    # Numbered afresh, to need few planes; all that the pattern lacks can share a number.
-    numbers = np.where(present, present.cumsum() - 1, present.sum())
-    pattern, text = numbers.take(pattern), numbers.take(text)
+    if (span := int(max(pattern.max(), text.max())) + 1) <= len(pattern):
+        # Numbered afresh, to need few planes; all that the pattern lacks can share a number.
+        present = np.bincount(pattern, minlength=span) > 0
+        numbers = np.where(present, present.cumsum() - 1, present.sum())
+        pattern, text = numbers.take(pattern), numbers.take(text)
+    pattern, text = (ids.astype(np.int64, copy=False) for ids in (pattern, text))
     bits = int(max(pattern.max(), text.max(), 1)).bit_length()
     padded, planes = np.pad(text, LANES), np.zeros(max(bits, 2) * LANES, np.uint64)
     slant, band = abs(len(pattern) - len(text)), FIRST_BAND

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzytorch.backend.jit import kernel, subroutine
+from fuzzytorch.backend.jit import inlined, kernel, subroutine
 from fuzzytorch.backend.lanes import REGISTER_BYTES
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
 
@@ -19,12 +19,9 @@ LONG_WORD = 32
 LONG_BYTES = 2 * REGISTER_BYTES
 
 
-@subroutine
+@inlined
 def word_bits(length: int) -> int:
-    bits = 8
-    while bits < min(length, 128):
-        bits *= 2
-    return bits if bits <= 64 else LONG_WORD
+    return 8 << (length > 8) + (length > 16) + (length > 32) if length <= 64 else LONG_WORD
 
 
 @subroutine

@@ -9,7 +9,7 @@ from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, first_rows
 from fuzzytorch.edit.kernels.bit_lanes import score_short
-from fuzzytorch.edit.kernels.bit_masks import FIRST_SYMBOL, OWN_BITS
+from fuzzytorch.edit.kernels.bit_masks import FIRST_SYMBOL, OWN_BITS, word_bits
 
 LONGEST = 64
 
@@ -68,9 +68,7 @@ def stream(job: Any, first: int, stop: int) -> None:
     while first < stop:
         last, bits = first, 8
         while last < stop:
-            needed = bits
-            while needed < offsets[last + 1] - offsets[last]:
-                needed *= 2
+            needed = max(bits, word_bits(offsets[last + 1] - offsets[last]))
             if (last - first + 1) * needed > 8 * BLOCK_BYTES:
                 break
             last, bits = last + 1, needed

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fuzzytorch.backend.scratch import scratch
+from fuzzytorch.backend.scratch import INDEX, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.kernels import cpu_pairs, cpu_rows, keeping, scorers, sweep
@@ -21,7 +21,6 @@ FEWEST_FOR_LANES = 4
 FEWEST_CELLS_FOR_TABLE_LANES = 50_000
 MOST_WORKSPACE_BYTES = 512 << 20
 CACHED_RESULTS = 1 << 17
-INDEX = np.dtype(np.int64)
 _NO_VALUES, _NO_INDICES = np.empty(0), np.empty(0, INDEX)
 
 # Is given a function that takes a goal and does one piece of the work, and that piece's part.

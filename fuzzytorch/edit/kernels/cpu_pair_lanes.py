@@ -8,7 +8,7 @@ import torch
 
 from fuzzytorch.backend.lanes import VECTOR_BYTES
 from fuzzytorch.backend.memory import require_memory
-from fuzzytorch.backend.scratch import aligned_empty, scratch
+from fuzzytorch.backend.scratch import INT32, aligned_empty, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.kernels import pair_lanes
@@ -16,7 +16,6 @@ from fuzzytorch.edit.kernels.pair_lanes import Laid, Slopes, Workspace
 from fuzzytorch.edit.tariff import Positions, Tariff
 
 SHARE_BYTES_KEPT = 128 << 20  # a training loop would spend longer on fresh pages than on its pairs
-INTEGER = np.dtype(np.int32)
 
 
 class _Blocks:
@@ -38,7 +37,7 @@ class _Blocks:
 
     def laid(self, name: str, side: int) -> Laid:
         size, count = (self.longest[side] + 1) * self.lanes, len(self.tariff.periods)
-        shapes = [(size, INTEGER)] * 2 + [(size, self.dtype)] * 2 + [(size * count, self.dtype)]
+        shapes = [(size, INT32)] * 2 + [(size, self.dtype)] * 2 + [(size * count, self.dtype)]
         arrays = (
             scratch(f"{name} {side} {i}", *shape)[: shape[0]] for i, shape in enumerate(shapes)
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzytorch.backend.scratch import scratch
+from fuzzytorch.backend.scratch import INDEX, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import LATIN_1, Encoded
@@ -23,7 +23,6 @@ from fuzzytorch.edit.tariff import tariff_of
 
 FEWEST_FOR_LANES = 8
 LONGEST_FOR_LANES = 100_000
-INDEX = np.dtype(np.int64)
 
 
 def paired_cells(problem: Problem) -> float:
@@ -53,10 +52,10 @@ def comparable(a: Encoded, b: Encoded) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def count_edits(
-    problem: Problem, sides: Any, pairs: tuple[int, int], out: Any, cells: float
+    problem: Problem, sides: Any, pairs: tuple[int, int], out: Any, cells: float, bound: int
 ) -> None:
-    """Fill `out` for `pairs`, as `scan.pair_at` reads them."""
-    kind, bound, stop = problem.counting.kind, problem.bound, stop_flag()  # type: ignore[union-attr]
+    """Fill `out` for `pairs`, as `scan.pair_at` reads them. Only counts up to `bound` are exact."""
+    kind, stop = problem.counting.kind, stop_flag()  # type: ignore[union-attr]
     most_rows = min(problem.a.longest, problem.b.longest)
     if kind is LEVENSHTEIN:  # a wavefront has lanes for one pair, and finds its own band
         most_rows = min(most_rows, 1024 * len(out), 4096)
@@ -104,7 +103,7 @@ def paired(problem: Problem) -> np.ndarray:
     a, b = problem.a, problem.b
     out: np.ndarray = np.empty(len(a), np.int32 if problem.counting else problem.working)
     if problem.counting:
-        count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem))
+        count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
     elif _suits_lanes(problem) and (tariff := tariff_of(problem.prices, len(b.alphabet))):
         out = cpu_pair_lanes.distances(tariff, soft=False)
     else:

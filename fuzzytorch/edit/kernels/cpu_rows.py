@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzytorch.backend.scratch import scratch
+from fuzzytorch.backend.scratch import BYTE, scratch
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import Encoded
 from fuzzytorch.edit.kernels import bit_stream, cpu_pairs, keeping
@@ -17,7 +17,6 @@ MOST_STREAMED_QUERIES, MOST_STREAMED_PAIRS = 128, 1 << 19
 MOST_STREAMED_SYMBOLS = 1 << 14
 MOST_QUERIES_BY_PAIRS = 3
 PAIRS_A_BLOCK = 1 << 21
-BYTE = np.dtype(np.uint8)
 
 
 def _streams(choices: Encoded) -> bool:
@@ -51,7 +50,7 @@ class Rows:
         if not problem.counting:
             cpu_pairs.add_costs(problem, pairs, out, cells)
         elif not _streams(b) or (len(b) < 8 and self.a.longest > bit_stream.LONGEST):
-            cpu_pairs.count_edits(problem, self.sides, pairs, out, cells)
+            cpu_pairs.count_edits(problem, self.sides, pairs, out, cells, problem.bound)
         else:
             self._stream((self.sides[0][0], offsets), out, cells)
 

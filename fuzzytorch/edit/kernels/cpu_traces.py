@@ -29,7 +29,7 @@ def _by_bits(problem: Problem, counts: np.ndarray, swaps: np.ndarray) -> Traces:
     sides, distances = cpu_pairs.comparable(a, b), np.empty(len(a), np.int32)
     banded = a.longest > 64
     if banded:
-        cpu_pairs.count_edits(problem, sides, (0, 0), distances, cells)
+        cpu_pairs.count_edits(problem, sides, (0, 0), distances, cells, a.longest + b.longest)
     else:  # one strip, which no band would narrow
         distances[:] = a.longest + b.longest
     width = bit_trace.strip_width(b.longest, int(distances.max()) if banded else b.longest)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fuzzytorch.backend.scratch import aligned_empty, scratch
+from fuzzytorch.backend.scratch import BYTE, aligned_empty, scratch
 from fuzzytorch.edit.encoding import Encoded, offsets_of
 from fuzzytorch.edit.kernels import bit_masks
 from fuzzytorch.edit.kernels.table_lanes import BLOCK_BYTES, STRIP, Workspace
@@ -15,7 +15,6 @@ from fuzzytorch.edit.pricing import Prices
 
 MOST_MASK_BYTES = 192 << 20  # kept with a collection, or else made and used a segment at a time
 PROFILE_BYTES = 8 << 20
-BYTE = np.dtype(np.uint8)
 
 
 class Segment(NamedTuple):

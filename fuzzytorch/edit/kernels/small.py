@@ -11,14 +11,13 @@ import torch
 from torch import Tensor
 
 from fuzzytorch.backend.jit import inlined, kernel
-from fuzzytorch.backend.scratch import scratch
+from fuzzytorch.backend.scratch import BYTE, INDEX, INT32, scratch
 from fuzzytorch.edit.kernels import bit_pairs, bit_stream, keeping, scan
 from fuzzytorch.edit.kernels.bit_columns import LEVENSHTEIN
 from fuzzytorch.edit.problem import PLAIN
 
 MOST_STRINGS, MOST_PAIRS, MOST_BYTES, LONGEST = 2048, 1 << 17, 1 << 15, 512
 MOST_KEPT = 1 << 12
-INT32, INDEX, BYTE = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.uint8)
 
 # One array is quicker to pass than several. These are its parts.
 MASKS, LANES, STOP, OFFSETS, MEMBERS, LENGTHS, HEAPS, COUNTS, IDS = range(9)

@@ -24,7 +24,8 @@ REAL = np.dtype(np.float64)
 def _finish(products: Memory, row: Vector, squares: Any, rate: Vector, target: Any) -> None:
     (own, others, first), (out, at, count) = squares, target
     apart = others.load(first, LANES, count) + own - 2 * products.load(row * LANES)
-    out.store(at, xp.exp2(xp.maximum(apart, 0.0) * rate), count)
+    # A row too long to square is like no other, and a row with NaN passes that on.
+    out.store(at, xp.where(own == own, xp.exp2(xp.maximum(0.0, apart) * rate), own), count)
 
 
 @subroutine
@@ -40,7 +41,7 @@ def _turn(turn: int, turns: int, job: Any) -> None:
         tiles.transpose(source, (block, zero, lanes, lanes))
         for top in range(0, rows, ROWS):
             some = left, top * features, features, zero + 1, min(ROWS, rows - top), features
-            tiles.multiply(some, block, products, lanes, lanes, rows < 0, WIDE)
+            tiles.multiply(some, block, products, lanes, lanes, np.bool_(False), WIDE)
             for row in range(min(ROWS, rows - top)):
                 squares = left_squares[top + row], right_squares, first
                 target = out, (top + row) * len(right) + first, count
