@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 
 NEVER_TOO_MUCH = 1 << 26
@@ -22,6 +23,13 @@ def _host_memory() -> float:
 
         limits += [limit for limit in resource.getrlimit(resource.RLIMIT_AS)[:1] if limit > 0]
     return min(limits)
+
+
+def empty_like(like: torch.Tensor, *shape: int) -> torch.Tensor:
+    """For float32 or float64. NumPy asks for huge pages, and so fills fresh memory several times sooner."""
+    if not like.is_cpu:
+        return like.new_empty(shape)
+    return torch.from_numpy(np.empty(shape, f"f{like.element_size()}"))
 
 
 def require_memory(size: float, what: str, advice: str, device: torch.device | None = None) -> None:

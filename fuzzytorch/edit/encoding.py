@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, count, pairwise
+from itertools import chain, count, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,12 +98,11 @@ class Encoded:
 
     @cached_property
     def numbers(self) -> dict[Hashable, int]:
-        return {symbol: number for number, symbol in enumerate(self.alphabet)}
+        return dict(zip(self.alphabet, count()))
 
     def number(self, symbols: Iterable[Hashable]) -> np.ndarray:
         """This collection's number for each symbol; the size of its alphabet for one that it lacks."""
-        known, absent = self.numbers, len(self.alphabet)
-        return np.array([known.get(symbol, absent) for symbol in symbols], np.int32)
+        return np.fromiter(map(self.numbers.get, symbols, repeat(len(self.alphabet))), np.int32)
 
     def renumber(self, other: "Encoded") -> np.ndarray:
         """The ids of another collection, as this one numbers them."""
@@ -226,7 +225,8 @@ def _from_items(items: Sequence[Any]) -> Encoded:
         ids = np.fromiter(flat, np.int32, offsets[-1])
     except TypeError as error:
         raise TypeError(f"tokens must be hashable, such as words or integers: {error}") from None
-    if any(token is None or isinstance(token, Tensor) or token != token for token in numbers):
+    plain = set(map(type, numbers)) <= {str, int}
+    if not plain and any(t is None or isinstance(t, Tensor) or t != t for t in numbers):
         raise ValueError("a token is None, NaN or a tensor; give plain values")
     return Encoded(ids, offsets, tuple(numbers), device=device)
 

@@ -21,21 +21,12 @@ class ColumnEncoder(nn.Module):
     origins: Tensor
     scales: Tensor
     counts: Tensor  # of categories; 0 for a numeric column
-    sources: Tensor
-    codes: Tensor
 
     def __init__(self, origins: Tensor, scales: Tensor, counts: Tensor) -> None:
         super().__init__()
-        widths = counts.clamp(min=1)
-        sources = torch.repeat_interleave(widths)
-        codes = (
-            torch.arange(len(sources), device=counts.device) - (widths.cumsum(0) - widths)[sources]
-        )
         for name, value in {"origins": origins, "scales": scales, "counts": counts}.items():
             self.register_buffer(name, value)
-        self.register_buffer("sources", sources, persistent=False)
-        self.register_buffer("codes", torch.where(counts[sources] > 0, codes, -1), persistent=False)
-        self.out_features, self.categories = len(sources), int(counts.sum())
+        self.out_features, self.categories = int(counts.clamp(min=1).sum()), int(counts.sum())
 
     @classmethod
     def for_rows(cls, schema: Schema, x: Tensor, weights: Tensor, standardise: bool) -> Self:
@@ -63,26 +54,14 @@ class ColumnEncoder(nn.Module):
         )
         if not self.categories:
             return values
-        if (
-            self.categories > MOST_DENSE_CATEGORIES
-            and x.ndim == 2
-            and not torch.compiler.is_compiling()
-        ):
-            return self._sparse(values)
-        values = values.index_select(-1, self.sources)
-        return torch.where(self.codes < 0, values, (values == self.codes).double())
-
-    def _sparse(self, values: Tensor) -> Tensor:
         widths, coded = self.counts.clamp(min=1), self.counts > 0
-        known = (values >= 0) & (values < widths)
-        columns = widths.cumsum(0) - widths + (values * (coded & known)).long()
+        known = coded & (values >= 0) & (values < widths) & (values == values.floor())
+        columns = widths.cumsum(0) - widths + torch.where(known, values, 0.0).long()
+        values = torch.where(coded, known.double(), values)
+        if self.categories <= MOST_DENSE_CATEGORIES or x.ndim != 2 or torch.compiler.is_compiling():
+            return values.new_zeros(*x.shape[:-1], self.out_features).scatter_(-1, columns, values)
         starts = torch.arange(len(values) + 1, device=values.device) * len(widths)
-        return csr(
-            starts,
-            columns.flatten(),
-            torch.where(coded, known.double(), values).flatten(),
-            (len(values), self.out_features),
-        )
+        return csr(starts, columns.flatten(), values.flatten(), (len(values), self.out_features))
 
 
 def preprocessor(kind: str | None, schema: Schema, x: Tensor, weights: Tensor) -> nn.Module:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import needs_plain_torch
 from fuzzytorch.backend.memo import Memo, held
+from fuzzytorch.backend.memory import empty_like
 from fuzzytorch.fuzzy.fuzzifier import Fuzzifier
 
 
@@ -37,7 +38,10 @@ def _cosines(a: Tensor, b: Tensor) -> Tensor:
                 return (a @ (b / across).mT).div_(down)
             if rows < min(columns, width):
                 return ((a / down) @ b.mT).div_(across.mT)
-            return (a / down) @ (b / across).mT
+            large = a.ndim == b.ndim == 2 and rows * columns > 1 << 20
+            learning = down.requires_grad or across.requires_grad
+            out = empty_like(a, rows, columns) if large and not learning else None
+            return torch.matmul(a / down, (b / across).mT, out=out)
     return _directions(a) @ _directions(b).mT
 
 

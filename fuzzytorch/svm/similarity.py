@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from fuzzytorch.backend.choice import needs_plain_torch
+from fuzzytorch.backend.memory import empty_like
 from fuzzytorch.svm.designs import CHUNK_CELLS, SMALL_CELLS, Dense, Design
 from fuzzytorch.svm.kernels import gaussians
 from fuzzytorch.svm.kernels.rows import fused
@@ -35,7 +35,7 @@ def rbf(block: Tensor, design: Design, gamma: float, out: Tensor | None = None) 
         and design.features <= gaussians.MOST_FEATURES
         and not recorded
     ):
-        out = _empty(block, len(block), design.rows) if out is None else out
+        out = empty_like(block, len(block), design.rows) if out is None else out
         left, right = (
             (rows.contiguous().numpy(), lengths.numpy())
             for rows, lengths in ((block, squares), (whole, design.squares))
@@ -48,11 +48,6 @@ def rbf(block: Tensor, design: Design, gamma: float, out: Tensor | None = None) 
     )
     # The floor avoids slow subnormal numbers.
     return out.sub_(gamma * squares[:, None]).clamp_(-150, 0).exp_()
-
-
-def _empty(like: Tensor, *shape: int) -> Tensor:
-    # NumPy asks for huge pages, and so fills fresh memory several times sooner.
-    return torch.from_numpy(np.empty(shape)) if like.is_cpu else like.new_empty(shape)
 
 
 class Precomputed:
@@ -84,14 +79,14 @@ class RBF:
         self._used, self._room = 0, min(self.rows, CACHE_BYTES // (8 * self.rows))
         # Fresh memory costs about as much as making a row of 100 features.
         self._uses_before_keeping = 2 if design.cells < 100 * self.rows else 0
-        self._kept = _empty(like, self._room, self.rows)
+        self._kept = empty_like(like, self._room, self.rows)
 
     def _parts(self, rows: Tensor) -> Iterator[Tensor]:
         step = CHUNK_CELLS[rows.device.type] // 2 // max(self.rows, self.design.features) + 16
         return filter(len, rows.split(step))
 
     def among(self, rows: Tensor) -> Tensor:
-        subset, out = self.design.subset(rows), _empty(self._kept, len(rows), len(rows))
+        subset, out = self.design.subset(rows), empty_like(self._kept, len(rows), len(rows))
         step = SMALL_CELLS // subset.features + 1
         for part in (slice(start, start + step) for start in range(0, len(rows), step)):
             rbf(subset.block(part), subset, self.gamma, out[part])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN")
 MISSING_NUMBER = (*MISSING, "na", "nan", "NAN", "null", "NULL", "None")
+
+SAMPLE = 256
 
 _BLANK_GROUPING = "[ '\u00a0\u202f\u2019]"
 
@@ -31,6 +34,15 @@ def without(cells: Any, tokens: tuple[str, ...]) -> Any:
     return pc.if_else(pc.is_in(trimmed, pa.array(tokens, trimmed.type)), None, trimmed)
 
 
+def _plain(column: Any) -> Any:
+    """The column as float64 if Arrow can read it so, as it is or once trimmed; or else None."""
+    for tidy in (lambda cells: cells, lambda cells: without(cells, MISSING_NUMBER)):
+        with suppress(pa.ArrowInvalid):
+            pc.cast(tidy(column[:SAMPLE]), pa.float64())  # Arrow is slow to fail on every cell
+            return pc.cast(tidy(column), pa.float64())
+    return None
+
+
 def _count(flags: Any) -> int:
     return pc.sum(flags).as_py() or 0
 
@@ -42,9 +54,8 @@ class NumberFormat:
     decimal: str | None = "."
     point_is_likely: bool = True
 
-    def settle(self, columns: Iterable[Any]) -> None:
-        if self.decimal:
-            return
+    def _votes(self, columns: Iterable[Any]) -> tuple[dict[str, int], list[str]]:
+        """The distinct cells that only one mark can read, and some that both can."""
         votes, doubtful = {".": 0, ",": 0}, []
         for column in columns:
             cells = pc.unique(without(column, MISSING_NUMBER)).drop_null()
@@ -54,6 +65,16 @@ class NumberFormat:
                 votes[","] += _count(pc.and_not(comma, point))
                 marked = pc.match_substring_regex(cells, "," if self.point_is_likely else "[.,]")
                 doubtful += cells.filter(pc.and_(pc.and_(point, comma), marked))[:1].to_pylist()
+        return votes, doubtful
+
+    def settle(self, columns: Iterable[Any]) -> None:
+        if self.decimal:
+            return
+        # A column of plain numbers has no vote for the comma, so mostly its first cells will do.
+        columns = list(columns)
+        votes, doubtful = self._votes(c if _plain(c) is None else c[:SAMPLE] for c in columns)
+        if votes[","] or not votes["."]:
+            votes, doubtful = self._votes(columns)
         if any(votes.values()):
             self.decimal = max(votes, key=votes.__getitem__)
         elif doubtful:
@@ -64,12 +85,10 @@ class NumberFormat:
 
     def parse(self, column: Any) -> tuple[np.ndarray, np.ndarray]:
         """The float64 values, NaN where missing, and a mask of the cells that are not numbers."""
-        decimal, cells = self.decimal or ".", without(column, MISSING_NUMBER)
-        if decimal == ".":
-            try:
-                return as_numpy(pc.cast(cells, pa.float64())), np.zeros(len(cells), bool)
-            except pa.ArrowInvalid:
-                pass
+        decimal = self.decimal or "."
+        if decimal == "." and (values := _plain(column)) is not None:
+            return as_numpy(values), np.zeros(len(values), bool)
+        cells = without(column, MISSING_NUMBER)
         valid = pc.match_substring_regex(cells, _PATTERNS[decimal])
         grouping = _BLANK_GROUPING + ("|," if decimal == "." else r"|\.")
         plain = pc.replace_substring_regex(pc.if_else(valid, cells, None), grouping, "")

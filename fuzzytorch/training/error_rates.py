@@ -8,6 +8,7 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from fuzzytorch import edit
+from fuzzytorch.edit.words import encode_words
 
 
 class CharErrorRate(Metric):
@@ -32,7 +33,7 @@ class CharErrorRate(Metric):
 
     def update(self, preds: Any, target: Any) -> None:
         sides = ([side] if isinstance(side, str) else side for side in (preds, target))
-        hypotheses, references = (edit.encode(self._symbols(side)) for side in sides)
+        hypotheses, references = self._encode(*sides)
         self.errors += edit.paired(hypotheses, references).sum().to(self.device)
         self.total += len(references.ids)
 
@@ -40,8 +41,8 @@ class CharErrorRate(Metric):
         """With no reference symbols, 0 if there was no error and otherwise infinity."""
         return torch.where(self.errors > 0, self.errors / self.total, 0.0)
 
-    def _symbols(self, sequences: Any) -> Any:
-        return sequences
+    def _encode(self, preds: Any, target: Any) -> tuple[edit.Encoded, edit.Encoded]:
+        return edit.encode(preds), edit.encode(target)
 
 
 class WordErrorRate(CharErrorRate):
@@ -51,7 +52,14 @@ class WordErrorRate(CharErrorRate):
     tensor(0.2500)
     """
 
-    def _symbols(self, sequences: Any) -> Any:
+    def _encode(self, preds: Any, target: Any) -> tuple[edit.Encoded, edit.Encoded]:
+        if type(preds) is list is type(target) and set(map(type, both := preds + target)) == {str}:
+            words = encode_words(both)
+            return words[: len(preds)], words[len(preds) :]
+        return super()._encode(self._split(preds), self._split(target))
+
+    @staticmethod
+    def _split(sequences: Any) -> Any:
         if isinstance(sequences, Tensor | edit.Encoded) or (
             isinstance(sequences, Sequence) and any(isinstance(s, Tensor) for s in sequences[:1])
         ):

@@ -162,12 +162,6 @@ def other_work(device):
         lambda: edit.cdist(a, b),
         {"RapidFuzz cdist": lambda: fuzz(process.cdist, a, b)},
     )
-    a, b = known[:10], known[100:110]
-    race(
-        "10 x 10 words",
-        lambda: edit.cdist(a, b),
-        {"RapidFuzz cdist": lambda: process.cdist(a, b, scorer=Levenshtein.distance)},
-    )
 
 
 def cost_tables(device):

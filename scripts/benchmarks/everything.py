@@ -13,12 +13,16 @@ from pathlib import Path
 HERE = Path(__file__).parent
 PAGE = HERE.parents[1] / "docs" / "performance.md"
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "", "ATEN_CPU_CAPABILITY": "avx2"}
-CORE = ["fuzzy_speed.py inference", "edit_speed.py unit_costs cost_tables"]
+CORE = [
+    "fuzzy_speed.py inference",
+    "svm_speed.py other_fits",
+    "edit_speed.py unit_costs cost_tables",
+]
 PARTS = {
     "Accuracy": (["accuracy.py"], {}),
     "Fuzzy vectors": (["fuzzy_speed.py"], {}),
     "SVM": (["svm_speed.py"], {}),
-    "Edit distance": (["edit_speed.py", "soft_speed.py"], {}),
+    "Edit distance": (["edit_speed.py", "edit_variety.py", "soft_speed.py"], {}),
     "Commands and analysis": (["workflow_speed.py"], {}),
     "Limits of the processor": (["limits.py"], {}),
     "One thread": ([f"{command} --threads 1" for command in CORE], {"OMP_NUM_THREADS": "1"}),

@@ -5,7 +5,7 @@ import tempfile
 import numpy as np
 import pandas as pd
 import torch
-from harness import HEADER, best_time, in_new_process, main, report, seconds
+from harness import HEADER, best_time, in_new_process, main, race, report, seconds
 from torch import nn
 
 import fuzzytorch as ft
@@ -23,11 +23,14 @@ class ByHand(nn.Module):
         self.centroids = nn.Parameter(model.projection.centroids.detach().clone())
         self.log_temperature = nn.Parameter(model.projection.log_temperature.detach().clone())
 
-    def forward(self, x):
+    def grades(self, x):
         x = x.clamp(self.centres[:, 0], self.centres[:, -1])
         z = (x[:, :, None] - self.centres) * (-self.log_widths).exp()
+        return torch.exp(-0.5 * z * z).flatten(1)
+
+    def forward(self, x):
         weight = nn.functional.normalize(self.centroids, dim=2) / self.log_temperature.exp()
-        scores = torch.exp(-0.5 * z * z).flatten(1) @ weight.flatten(0, 1).T
+        scores = self.grades(x) @ weight.flatten(0, 1).T
         return scores if weight.shape[1] == 1 else scores.unflatten(1, weight.shape[:2]).amax(2)
 
 
@@ -86,6 +89,8 @@ def other_shapes(device):
     """Inference at other sizes, types and shapes"""
     print(HEADER)
     mixed = {"shape": list(ft.fuzzy.SHAPES) * 3, "sets": [2, 3, 7] * 9}
+    letters = ft.fuzzy.Categories(tuple("abcdefgh"))
+    coded = {"sets": dict.fromkeys(range(10), letters)}
     for work, size, options in [
         ("1,000 x 32", (1000, 32), {}),
         ("2,000,000 x 3, 2 classes", (2_000_000, 3, 2), {}),
@@ -94,9 +99,12 @@ def other_shapes(device):
         ("100,000 x 16, 26 classes of 16 prototypes", (100_000, 16, 26, 16), {}),
         ("300,000 x 32, float64", (300_000, 32), {"dtype": torch.float64}),
         ("200,000 x 27, nine shapes", (200_000, 27), mixed),
+        ("200,000 x 20, half of them categorical", (200_000, 20), coded),
     ]:
         model, x = problem(*size, device=device, **options)
-        if options is mixed:
+        if options is coded:
+            x[:, :10].random_(8)
+        if "sets" in options:
             peer = problem(*size, device=device, backend="torch", **options)[0]
         else:
             peer = ByHand(model)
@@ -108,6 +116,28 @@ def other_shapes(device):
             ),
         }
         report(work, best_time(lambda: model(x)), peers)
+
+
+@torch.no_grad()
+def parts(device):
+    """Fuzzy vectors and direction cosines by themselves"""
+    print(HEADER)
+    for rows in (1, 200_000):
+        model, x = problem(rows, 32, device=device)
+        peer = ByHand(model)
+        compiled = torch.compile(peer.grades, dynamic=False)
+        compiled(x)
+        peers = {"eager": lambda: peer.grades(x), "torch.compile": lambda: compiled(x)}
+        race(f"`Fuzzifier`, {rows:,} x 32", lambda: model.fuzzifier(x), peers, tolerance=1e-4)
+    unit = nn.functional.normalize
+    for n, m in [(100, 100), (100_000, 8), (4000, 4000)]:
+        a, b = torch.rand(n, 160, device=device), torch.rand(m, 160, device=device)
+        race(
+            f"`direction_cosine`, {n:,} x {m:,} of 160",
+            lambda: ft.fuzzy.direction_cosine(a, b),
+            {"eager": lambda: unit(a) @ unit(b).T},
+            tolerance=1e-5,
+        )
 
 
 def training_step(device):
@@ -198,6 +228,6 @@ def memory_and_start(device):
     )
 
 
-SECTIONS = inference, training_step, other_shapes, estimator, memory_and_start
+SECTIONS = inference, training_step, other_shapes, parts, estimator, memory_and_start
 if __name__ == "__main__":
     main(__doc__, *SECTIONS)

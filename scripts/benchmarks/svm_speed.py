@@ -10,12 +10,14 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
+import torch
 from harness import HEADER, best_time, geometric_mean, in_new_process, main, race, report, timed
 from real_tables import DATA, read, table_paths
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.preprocessing import normalize
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, normalize
 from sklearn.svm import SVC, SVR, LinearSVC
 
 import fuzzytorch as ft
@@ -149,6 +151,26 @@ def dense(device):
     table(problems, device, (rehline, liblinear), 5)
 
 
+def other_fits(device):
+    """Few rows, few features and many classes"""
+    random = np.random.default_rng(0)
+
+    def blobs(rows, columns, classes):
+        X = random.standard_normal((rows, columns))
+        scores = X @ random.standard_normal((columns, classes))
+        return X, np.unique(
+            (scores + random.normal(size=scores.shape)).argmax(1), return_inverse=True
+        )[1]
+
+    sizes = {
+        "few rows": (100, 3, 2),
+        "few features": (200_000, 3, 2),
+        "100 classes": (5000, 20, 100),
+    }
+    problems = {name: lambda size=size: blobs(*size) for name, size in sizes.items()}
+    table(problems, device, (rehline, liblinear), 1)
+
+
 def libsvm_file(name):
     X, y = load_svmlight_file(DATA / "libsvm" / name)
     return sparse.csr_array(
@@ -199,6 +221,12 @@ def kernels(device):
         {"SVC": lambda: peer.decision_function(X)},
         tolerance=0.1,
     )
+    for name in ("satimage", "pendigits"):  # SVC's problem is another: each class against each
+        X, y = (part[:6000] for part in standardised(table_paths()[name]))
+        ours, peer = ft.SupportVectorClassifier(kernel="rbf", device=device), SVC(cache_size=1000)
+        times = [best_time(lambda: model.fit(X, y), 0.1, 1) for model in (ours, peer)]
+        assert (ours.predict(X) == peer.predict(X)).mean() > 0.98
+        report(f"{name}, {y.max() + 1} classes", times[0], {"SVC, one against one": times[1]})
     X = generated(5000, 10)[0]
     y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2]
     ours, peer = (
@@ -220,19 +248,37 @@ print(harness.extra_memory(lambda: model.fit(X, y)) / X.nbytes)
 
 
 def prediction_and_memory(device):
-    """Linear prediction, and memory"""
+    """Linear prediction, the loss, and memory"""
     print(HEADER)
-    X, y = generated(1_000_000, 100, np.float32)
-    ours, peer = (
-        ft.SupportVectorClassifier(device=device).fit(X[:5000], y[:5000]),
-        LinearSVC().fit(X[:500], y[:500]),
-    )
-    peer.coef_, peer.intercept_ = ours.coef_, ours.intercept_
-    for rows in (1, 1_000_000):
+    wide, y = generated(1_000_000, 100, np.float32)
+    random = np.random.default_rng(0)
+    letters = pd.DataFrame(random.choice(list("abcdefgh"), (200_000, 10))).add_prefix("c")
+    for work, X in [
+        ("1 x 100", wide[:1]),
+        ("1,000,000 x 100", wide),
+        ("1,000,000 x 3", wide[:, :3].astype(float)),
+        ("a9a, sparse", libsvm_file("a9a")[0]),
+        ("200,000 x 10 categories", letters),
+    ]:
+        sample = wide[:5000] if X.shape[0] == 1 else X[:5000]
+        ours, peer = ft.SupportVectorClassifier(device=device).fit(sample, y[:5000]), LinearSVC()
+        whole = make_pipeline(OneHotEncoder(), peer) if X is letters else peer
+        whole.fit(sample, y[:5000])
+        peer.coef_, peer.intercept_ = ours.coef_, ours.intercept_
+        race(f"`predict`, {work}", lambda: ours.predict(X), {"LinearSVC": lambda: whole.predict(X)})
+    for rows, classes in [(64, 3), (4096, 10)]:
+        scores = torch.randn(rows, classes, requires_grad=True)
+        targets = torch.randint(classes, (rows,))
+
+        def by_hand():
+            signs = 2 * torch.nn.functional.one_hot(targets, classes) - 1
+            return (1 - signs * scores).relu().sum(1).mean()
+
         race(
-            f"`predict`, {rows:,} x 100",
-            lambda: ours.predict(X[:rows]),
-            {"LinearSVC": lambda: peer.predict(X[:rows])},
+            f"`hinge_loss` and its gradient, {rows:,} x {classes}",
+            lambda: torch.autograd.grad(ft.svm.hinge_loss(scores, targets), scores)[0],
+            {"eager torch": lambda: torch.autograd.grad(by_hand(), scores)[0]},
+            tolerance=1e-6,
         )
     print()
     for size, dtype in [
@@ -247,6 +293,6 @@ def prediction_and_memory(device):
         )
 
 
-SECTIONS = dense, sparse_data, kernels, prediction_and_memory
+SECTIONS = dense, other_fits, sparse_data, kernels, prediction_and_memory
 if __name__ == "__main__":
     main(__doc__, *SECTIONS)

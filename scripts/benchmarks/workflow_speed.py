@@ -1,9 +1,11 @@
 """Whole commands and analyses: batch inference, sweeps, matching and start-up."""
 
+import pickle
 import subprocess
 import sys
 import tempfile
 from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet
 from harness import HEADER, command_time, extra_memory, in_new_process, main, report, seconds, timed
 from real_tables import DATA
+from svm_speed import generated
 
 import fuzzytorch as ft
 
@@ -51,6 +54,37 @@ def batch_inference(device):
             "print(harness.peak_memory())"
         )
         print(f"\n- The process peaks at {in_new_process(code) / 1e6:.0f} MB (target 1,000)")
+
+
+FIT_SCRIPT = """
+import pandas as pd, pickle
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+X = pd.read_csv("rows.csv", engine="pyarrow")
+model = make_pipeline(StandardScaler(), LinearSVC(loss="hinge", tol=0.1, max_iter=10**6))
+pickle.dump(model.fit(X.drop(columns="label"), X["label"]), open("peer.pickle", "wb"))
+"""
+
+
+def fitting(device):
+    """`fuzzytorch fit --model svm` on CSV, as whole processes"""
+    print(HEADER)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for rows in (1000, 300_000):
+            X, y = generated(rows, 32)
+            X = pd.DataFrame(X.round(5), columns=COLUMNS)
+            X.assign(label=y).to_csv("rows.csv", index=False)
+            words = (
+                f"fit rows.csv --label label --model svm --device {device} --out model.safetensors"
+            )
+            ours, peer = (
+                command_time("-m", "fuzzytorch", *words.split()),
+                command_time("-c", FIT_SCRIPT),
+            )
+            models = ft.load("model.safetensors"), pickle.loads(Path("peer.pickle").read_bytes())
+            assert np.equal(*(model.predict(X).astype(int) for model in models)).mean() > 0.98
+            report(f"{rows:,} x 32", ours, {"LinearSVC script": peer})
 
 
 def sweeps_and_start(device):
@@ -102,6 +136,6 @@ def matching(device):
     )
 
 
-SECTIONS = batch_inference, sweeps_and_start, matching
+SECTIONS = batch_inference, fitting, sweeps_and_start, matching
 if __name__ == "__main__":
     main(__doc__, *SECTIONS)

@@ -135,3 +135,13 @@ def test_identifiers_unlabelled_rows_and_case_are_reported(tmp_path, people):
         "only in case",
     ):
         assert words in " ".join(said)
+
+
+@pytest.mark.parametrize(("late", "last"), [("0.5", [0.5, 1234.0]), ("7", None)])
+def test_a_decimal_mark_is_settled_by_cells_far_down(tmp_path, late, last):
+    (path := tmp_path / "t.csv").write_text("a;b\n" + "1;2\n" * 1000 + f"{late};1,234\n")
+    if last:
+        assert Table(path).read().iloc[-1].tolist() == last
+    else:
+        with pytest.raises(ValueError, match="decimal mark or a thousands separator"):
+            Table(path).read()

@@ -15,7 +15,7 @@ from fuzzytorch.edit.problem import Problem
 
 MOST_STREAMED_QUERIES, MOST_STREAMED_PAIRS = 128, 1 << 19
 MOST_STREAMED_SYMBOLS = 1 << 14
-MOST_QUERIES_BY_PAIRS = 3
+MOST_QUERIES_BY_PAIRS, MOST_CHOICES_BY_PAIRS = 3, 12
 PAIRS_A_BLOCK = 1 << 21
 
 
@@ -26,7 +26,7 @@ def _streams(choices: Encoded) -> bool:
 def is_quick(queries: Encoded, choices: Encoded) -> bool:
     """For costs that count edits."""
     if not _streams(choices):
-        return len(queries) <= MOST_QUERIES_BY_PAIRS
+        return len(queries) <= MOST_QUERIES_BY_PAIRS or len(choices) <= MOST_CHOICES_BY_PAIRS
     return (
         len(queries) <= MOST_STREAMED_QUERIES or len(queries) * len(choices) <= MOST_STREAMED_PAIRS
     )
@@ -49,7 +49,11 @@ class Rows:
         cells, pairs = float(offsets[-1] - offsets[0]) * len(b.ids), (first * len(b), len(b))
         if not problem.counting:
             cpu_pairs.add_costs(problem, pairs, out, cells)
-        elif not _streams(b) or (len(b) < 8 and self.a.longest > bit_stream.LONGEST):
+        elif (
+            not _streams(b)
+            or stop - first == 1
+            or (len(b) < 8 and self.a.longest > bit_stream.LONGEST)
+        ):
             cpu_pairs.count_edits(problem, self.sides, pairs, out, cells, problem.bound)
         else:
             self._stream((self.sides[0][0], offsets), out, cells)

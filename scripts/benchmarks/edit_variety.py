@@ -1,0 +1,147 @@
+"""Edit distance at small and lopsided sizes, with each option, and through each interface."""
+
+import random
+from functools import partial
+
+import numpy as np
+import torch
+import torchmetrics
+from edit_speed import dna, matcher, names, words
+from harness import HEADER, main, race
+from rapidfuzz import process
+from rapidfuzz.distance import OSA, Indel, Levenshtein
+from real_tables import read_strings
+
+import fuzzytorch as ft
+from fuzzytorch import edit
+
+# Our options, and RapidFuzz's for the same result.
+OPTIONS = {
+    "unit costs": ({}, {"scorer": Levenshtein.distance}),
+    "normalised": ({"normalize": True}, {"scorer": Levenshtein.normalized_distance}),
+    "cutoff 2": ({"cutoff": 2}, {"scorer": Levenshtein.distance, "score_cutoff": 2}),
+    "transpositions": ({"costs": edit.Costs(transpose=1)}, {"scorer": OSA.distance}),
+    "no substitutions": ({"costs": (1, 1, 2)}, {"scorer": Indel.distance}),
+    "three weights": (
+        {"costs": (1, 2, 2)},
+        {"scorer": Levenshtein.distance, "scorer_kwargs": {"weights": (1, 2, 2)}},
+    ),
+}
+
+
+def against_rapidfuzz(function, work, a, b, option="unit costs"):
+    (ours, theirs), peer = (
+        OPTIONS[option],
+        process.cdist if function is edit.cdist else process.cpdist,
+    )
+    peers = {
+        "RapidFuzz" + ", one thread" * (workers == 1): partial(
+            peer, a, b, workers=workers, **theirs
+        )
+        for workers in {1, torch.get_num_threads()}
+    }
+    name = f"`{function.__name__}`, {work}" + f", {option}" * bool(ours)
+    race(name, partial(function, a, b, **ours), peers, tolerance=1e-6)
+
+
+def altered(text, share):
+    return "".join(c if random.random() > share else random.choice(["", "A", "CG"]) for c in text)
+
+
+def sizes(device):
+    """Small and lopsided calls"""
+    print(HEADER)
+    random.seed(0)
+    known = words()
+
+    def some(count):
+        return random.choices(known, k=count)
+
+    for n, m in [(1, 1), (10, 10), (100, 100), (1, 1000), (1, 100_000), (50_000, 10)]:
+        against_rapidfuzz(edit.cdist, f"{n:,} x {m:,} words", some(n), some(m))
+    for option in ("normalised", "three weights"):
+        for n in (10, 100):
+            against_rapidfuzz(edit.cdist, f"{n} x {n} words", some(n), some(n), option)
+    against_rapidfuzz(edit.cdist, "6 x 6 of 5,000", dna(6, 5000), dna(6, 5000))
+    against_rapidfuzz(edit.paired, "100 words", some(100), some(100))
+    for count in (100, 1000, 100_000):
+        query, choices = some(1), some(count)
+        peer = partial(process.extract, query[0], choices, scorer=Levenshtein.distance)
+        race(
+            f"`topk`, 1 x {count:,} words",
+            lambda: edit.topk(query, choices, 5).distances,
+            {"RapidFuzz extract": lambda: [[found[1] for found in peer()]]},
+        )
+
+
+def options(device):
+    """Each option, on names of 20 to 60"""
+    print(HEADER)
+    random.seed(0)
+    a, b = names(20_000), names(20_000)
+    for option in OPTIONS:
+        against_rapidfuzz(edit.cdist, "1,000 x 2,000", a[:1000], b[:2000], option)
+        against_rapidfuzz(edit.paired, "20,000", a, b, option)
+
+
+def other_input(device):
+    """Similar pairs, tokens, scripts, the classifier and the error rate"""
+    print(HEADER)
+    random.seed(0)
+    for count, length in [(20_000, 150), (1000, 1000)]:
+        a = dna(count, length)
+        b = [altered(text, 0.03) for text in a]
+        against_rapidfuzz(edit.paired, f"{count:,} of {length:,}, 3% apart", a, b)
+    a, b = a[:500], b[:500]
+    race(
+        "`counts`, 500 of 1,000",
+        lambda: sum(edit.counts(a, b)[:3]),
+        {"RapidFuzz editops": lambda: [len(Levenshtein.editops(*pair)) for pair in zip(a, b)]},
+    )
+    for length in (100, 10_000):
+        old = dna(1, length)[0]
+        new = altered(old, 0.1)
+        race(
+            f"`align`, {length:,} symbols",
+            lambda: edit.align(old, new).distance,
+            {"RapidFuzz editops": lambda: len(Levenshtein.editops(old, new).as_list())},
+        )
+    known = words()[:5000]
+    a = [random.choices(known, k=random.randint(5, 30)) for _ in range(5000)]
+    b = [[word for word in sentence if random.random() > 0.1] for sentence in a]
+    against_rapidfuzz(edit.cdist, "2,000 x 2,000 lists of words", a[:2000], b[:2000])
+    against_rapidfuzz(edit.paired, "5,000 lists of words", a, b)
+    a, b = ([" ".join(sentence) for sentence in side] for side in (a, b))
+    ours, theirs = ft.WordErrorRate(), torchmetrics.text.WordErrorRate()
+
+    def by_rapidfuzz():
+        said, heard = ([text.split() for text in side] for side in (a, b))
+        return process.cpdist(heard, said, scorer=Levenshtein.distance).sum() / sum(map(len, said))
+
+    peers = {"torchmetrics": lambda: theirs(b, a), "RapidFuzz": by_rapidfuzz}
+    race("`WordErrorRate`, 5,000 sentences", lambda: ours(b, a), peers, tolerance=1e-5)
+    contours = read_strings("letter_contours.csv.gz").sample(4500, random_state=0)
+    strings, labels = (
+        contours["string"].tolist(),
+        np.unique(contours["label"], return_inverse=True)[1],
+    )
+    model = ft.EditNeighborsClassifier(1, normalize=False, local_scaling=False).fit(
+        strings[:4000], labels[:4000]
+    )
+    prepared = matcher(strings[:4000])
+    for count in (1, 500):
+        queries, workers = strings[-count:], min(count, torch.get_num_threads())
+        race(
+            f"`EditNeighborsClassifier.predict`, {count} x 4,000 contours",
+            lambda: model.predict(queries),
+            {
+                "RapidFuzz Matcher": lambda: labels[
+                    prepared.topk(queries, k=1, workers=workers).indices[:, 0]
+                ]
+            },
+        )
+
+
+SECTIONS = sizes, options, other_input
+if __name__ == "__main__":
+    main(__doc__, *SECTIONS)
