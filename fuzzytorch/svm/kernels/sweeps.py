@@ -16,6 +16,8 @@ from fuzzytorch.backend.vector import Vector
 from fuzzytorch.svm.kernels import formulas
 
 AHEAD = 4  # rows that are being fetched while one is worked on
+# Longer steps speed a slow descent and slow a quick one, so they start after this many passes.
+OVERSTEP, PASSES_BEFORE_OVERSTEP = 1.5, 12
 SETTLED_BY = 2.0  # a row rests when its residual is this many times the typical violation
 
 
@@ -184,6 +186,7 @@ def descend(
     while visits > 0 and not done:
         seed, whole = _shuffle(order, count, seed), count == len(order)
         visits, state[6] = visits - count - 16, state[6] + count + 16
+        overstep = OVERSTEP if state[6] > PASSES_BEFORE_OVERSTEP * len(order) else 1.0
         gap, violation, moved, kept = 0.0, 0.0, 1, 0
         for place in range(count):
             i, soon, later = (
@@ -195,7 +198,9 @@ def descend(
             _fetch(dense, sparse, soon, later)
             alpha, rate = rows[i, 3], rows[i, 4]
             residual = rows[i, 0] - b - _dot(dense, sparse, i, w)
-            best, share = _improve(alpha, residual, rate, (epsilon, past), rows[i, 1], rows[i, 2])
+            best, share = _improve(
+                alpha, residual, rate * overstep, (epsilon, past), rows[i, 1], rows[i, 2]
+            )
             change = best - alpha
             if change:
                 _add(dense, sparse, i, change, w)
