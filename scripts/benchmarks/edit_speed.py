@@ -238,10 +238,12 @@ known = edit_speed.words()
 a, b = ([random.choice(known) + random.choice(known)[:2] for _ in range(n)] for n in (100_000, 1_000_000))
 print(harness.timed(lambda: edit_speed.edit.topk(a, b, 5))[1], harness.peak_memory())
 """
-FIRST_CALL = (
-    "import harness; from fuzzytorch import edit; print(harness.timed(lambda: "
-    "edit.cdist(list('abcde'), list('abcde')))[1])"
-)
+FIRST_CALL = """
+import harness
+from fuzzytorch import edit
+strings = ["abcde" * {size}] * {size}
+print(harness.timed(lambda: edit.cdist(strings, strings))[1])
+"""
 
 
 def command_and_memory(device):
@@ -258,12 +260,16 @@ def command_and_memory(device):
                 ours,
                 {"RapidFuzz script": command_time("-c", SCRIPT, a, b, out)},
             )
-        cold, warm = (seconds(in_new_process(FIRST_CALL, NUMBA_CACHE_DIR=folder)) for _ in range(2))
+        firsts = [
+            seconds(in_new_process(FIRST_CALL.format(size=size), NUMBA_CACHE_DIR=folder))
+            for size in (5, 5, 50, 50)
+        ]
     print(
         "\n- Top 5 of 100,000 in 1,000,000 words: the process peaks at "
         f"{in_new_process(TOP_FIVE) / 1e6:.0f} MB (target 1,000)"
     )
-    print(f"- First call: {cold} compiling, {warm} from the disk cache")
+    for name, cold, warm in (("short", *firsts[:2]), ("long", *firsts[2:])):
+        print(f"- First call on {name} strings: {cold} compiling, {warm} from the disk cache")
 
 
 SECTIONS = unit_costs, other_work, cost_tables, command_and_memory

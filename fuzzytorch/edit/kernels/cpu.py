@@ -116,11 +116,15 @@ def _fits_a_byte(problem: Problem, prices: Prices) -> bool:
     )
 
 
+def _mostly_beyond(problem: Problem) -> bool:
+    return problem.limit < (1 if problem.normalisation else problem.largest / 2)
+
+
 def _swept(problem: Problem, backwards: bool) -> np.ndarray:
     sweeper = _Sweeper(problem, backwards)
     rows, columns = len(sweeper.queries), len(sweeper.choices)
     out = np.empty(rows * columns, sweeper.dtype)
-    if near := problem.limit < (1 if problem.normalisation else problem.largest / 2):
+    if near := _mostly_beyond(problem):
         out.fill(np.inf if out.dtype.kind == "f" else np.iinfo(out.dtype).max)
     elif problem.counting:
         sweeper.batch = min(sweeper.batch, max(4, CACHED_RESULTS // columns))
@@ -135,7 +139,8 @@ def _swept(problem: Problem, backwards: bool) -> np.ndarray:
 def matrix(problem: Problem) -> np.ndarray:
     rows, columns = len(problem.a), len(problem.b)
     backwards = columns < min(rows, BLOCK_BYTES // 4)
-    if _worth_sorting(problem, backwards):
+    in_order = problem.counting and cpu_rows.is_light(problem) and not _mostly_beyond(problem)
+    if not in_order and _worth_sorting(problem, backwards):
         counts = _swept(problem, backwards)
     else:
         backwards = backwards and problem.counting is not None and rows > 8 * columns

@@ -13,23 +13,31 @@ from fuzzytorch.edit.kernels import bit_stream, cpu_pairs, keeping
 from fuzzytorch.edit.kernels.finishing import rule_of
 from fuzzytorch.edit.problem import Problem
 
-MOST_STREAMED_QUERIES, MOST_STREAMED_PAIRS = 128, 1 << 19
-MOST_STREAMED_SYMBOLS = 1 << 14
+# Streaming is the quicker for queries of so many symbols in all, or so many times the choices.
+MOST_STREAMED_SYMBOLS, MOST_STREAMED_STEPS = 1 << 11, 1 << 22
+LARGEST_STREAMED_ALPHABET = 1 << 14
 MOST_QUERIES_BY_PAIRS, MOST_CHOICES_BY_PAIRS = 3, 12
 PAIRS_A_BLOCK = 1 << 21
 
 
 def _streams(choices: Encoded) -> bool:
-    return choices.longest <= bit_stream.LONGEST and len(choices.alphabet) <= MOST_STREAMED_SYMBOLS
+    return (
+        choices.longest <= bit_stream.LONGEST and len(choices.alphabet) <= LARGEST_STREAMED_ALPHABET
+    )
 
 
 def is_quick(queries: Encoded, choices: Encoded) -> bool:
     """For costs that count edits."""
     if not _streams(choices):
         return len(queries) <= MOST_QUERIES_BY_PAIRS or len(choices) <= MOST_CHOICES_BY_PAIRS
-    return (
-        len(queries) <= MOST_STREAMED_QUERIES or len(queries) * len(choices) <= MOST_STREAMED_PAIRS
-    )
+    symbols = len(queries.ids) + len(queries)
+    return symbols <= MOST_STREAMED_SYMBOLS or symbols * len(choices) <= MOST_STREAMED_STEPS
+
+
+def is_light(problem: Problem) -> bool:
+    """Whether narrower lanes would save less than putting a whole matrix back in order costs."""
+    a, b = problem.a, problem.b
+    return len(a) >= 64 and len(b) >= 256 and max(a.longest, b.longest) <= 32 and _streams(b)
 
 
 class Rows:

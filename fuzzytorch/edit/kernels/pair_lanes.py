@@ -141,10 +141,10 @@ def _next_cell(
 
 
 @subroutine
-def _look_up(table: Any, olds: Any, news: Any, line: Any, columns: int) -> None:
+def _look_up(table: Any, olds: Any, news: Any, line: Any, columns: int, pairs: int) -> None:
     lanes = _lanes(line)
     for at in range(0, columns * lanes, lanes):
-        for lane in range(lanes):
+        for lane in range(pairs):
             cell = np.uint64(at + lane)
             line[cell] = table[np.uint32(olds[lane]), np.uint32(news[cell])]
 
@@ -169,7 +169,14 @@ def _forward(tariff: Any, work: Any, pairs: Any, out: Any, stop: Any) -> Any:
         if i == rows or stopped(stop):
             break
         if tariff.table.size > 1:
-            _look_up(tariff.table, work.a.classes[i * lanes :], work.b.classes, work.line, columns)
+            _look_up(
+                tariff.table,
+                work.a.classes[i * lanes :],
+                work.b.classes,
+                work.line,
+                columns,
+                len(pairs),
+            )
         diagonal = _get(work.row, 0)
         left = _plus(diagonal, work.a.gaps, i)
         _put(work.row, 0, left)
@@ -296,7 +303,7 @@ def backward(
             _first_cell(leftward, diagonal, work.row, slopes.a.gaps, i)
             olds, news, line = work.a.classes[i * lanes :], work.b.classes, work.line
             for at in range(0, columns * lanes, lanes):
-                for lane in range(lanes):
+                for lane in range(len(pairs)):
                     cell = np.uint64(at + lane)
                     table[
                         np.uint32(olds[lane] * width + news[cell] + (lane & copies - 1) * size)
