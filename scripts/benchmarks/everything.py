@@ -1,4 +1,4 @@
-"""Runs every CPU benchmark, for about an hour, and rewrites those parts of docs/performance.md.
+"""Runs every CPU benchmark, for about 45 minutes, and rewrites those parts of docs/performance.md.
 
 Give the titles of some parts to redo only them.
 """

@@ -113,7 +113,7 @@ def extra_memory(call):
     Path("/proc/self/clear_refs").write_text("5")
     before = _memory("VmRSS")
     call()
-    return peak_memory() - before
+    return max(peak_memory() - before, 0)
 
 
 def hardware(device):

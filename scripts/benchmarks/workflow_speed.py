@@ -1,5 +1,6 @@
 """Whole commands and analyses: batch inference, sweeps, matching and start-up."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -46,6 +47,7 @@ def batch_inference(device):
             ),
             "model.safetensors",
         )
+        os.sync()  # or writing that file out would slow whichever runs first
         words = [*PREDICT.split(), "--device", device]
         peer = {"pyarrow, only reading and writing": command_time("-c", ONLY_ARROW)}
         report(f"{ROWS:,} x 32", command_time("-m", "fuzzytorch", *words), peer, round(1 / 1.5, 2))
