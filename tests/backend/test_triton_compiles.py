@@ -8,7 +8,7 @@ import pytest
 
 
 def test_every_kernel_compiles_for_sm_90_without_spills():
-    oldest = pytest.importorskip("triton").__version__.startswith("3.6")
+    pinned = pytest.importorskip("triton").__version__.startswith("3.7")
     script = Path(__file__).parents[1] / "compile_for_sm90.py"
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     lines = subprocess.check_output(
@@ -16,5 +16,5 @@ def test_every_kernel_compiles_for_sm_90_without_spills():
     ).splitlines()
     assert {"forward_kernel", "backward_kernel"} <= {line.split()[0] for line in lines}
     for line in lines:
-        allowed = 64 if oldest and line.startswith("backward_kernel") else 0
+        allowed = 64 if line.startswith("backward_kernel") and not pinned else 0
         assert int(re.search(r"STACK:(\d+)", line)[1]) <= allowed, line

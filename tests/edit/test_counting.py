@@ -53,6 +53,7 @@ def family(count, shortest, longest, alphabet):
 )
 def test_every_route(monkeypatch, threads, kind, rows, columns, shortest, longest, alphabet):
     monkeypatch.setattr(cpu_rows, "PAIRS_A_BLOCK", 500)
+    monkeypatch.setattr(cpu_rows, "RESULTS_AT_ONCE", 500)
     threads(3)
     random.seed(rows * columns)
     (costs, scorer, each), both = KINDS[kind], family(rows + columns, shortest, longest, alphabet)

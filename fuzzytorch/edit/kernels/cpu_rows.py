@@ -18,6 +18,7 @@ MOST_STREAMED_SYMBOLS, MOST_STREAMED_STEPS = 1 << 11, 1 << 22
 LARGEST_STREAMED_ALPHABET = 1 << 14
 MOST_QUERIES_BY_PAIRS, MOST_CHOICES_BY_PAIRS = 3, 12
 PAIRS_A_BLOCK = 1 << 21
+RESULTS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 1 << 26, 256
 
 
 def _streams(choices: Encoded) -> bool:
@@ -81,7 +82,11 @@ class Rows:
 
     def whole(self) -> np.ndarray:
         out = np.empty(len(self.a) * len(self.b), self.dtype)
-        self._fill(0, len(self.a), out)
+        # A stream writes down the columns, so it touches all of its rows' memory at once.
+        rows, columns = len(self.a), len(self.b)
+        step = max(FEWEST_ROWS_AT_ONCE, RESULTS_AT_ONCE // columns)
+        for first in range(0, rows, step):
+            self._fill(first, min(first + step, rows), out[first * columns :][: step * columns])
         return out
 
     def search(self, launch: Any) -> None:

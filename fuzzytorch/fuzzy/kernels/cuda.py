@@ -181,7 +181,7 @@ def _add_total(d_table: Value, line: Value, gradient: Value) -> Value:
 
 
 def tiling(dtype: torch.dtype, outputs: int, backward: bool = False) -> dict[str, Any]:
-    """The largest tiles that fit the registers of sm_90, or on Triton 3.6 all but a few."""
+    """The largest tiles that fit the registers of sm_90, or on some Triton versions all but a few."""
     single = dtype == torch.float32
     return {
         # Three TF32 products on the tensor cores give float32 accuracy.
