@@ -9,13 +9,13 @@ import torch
 
 Backend = Literal["auto", "torch", "numba", "triton"]
 Device = str | torch.device
-_CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
+CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
 
 
 def resolve_device(device: Device) -> torch.device:
     """The device that a `device=` argument names; "auto" is CUDA where there is one."""
     if device == "auto":
-        return _CUDA if torch.cuda.is_available() else _CPU
+        return _CUDA if torch.cuda.is_available() else CPU
     try:
         chosen = torch.device(device)
     except (RuntimeError, TypeError):
@@ -63,3 +63,8 @@ def needs_plain_torch() -> bool:
         or torch._C._are_functorch_transforms_active()
         or torch.autograd.forward_ad._current_level >= 0
     )
+
+
+def is_recorded() -> bool:
+    """Whether torch is compiling or transforming the call, so that tensors' values cannot be read."""
+    return torch.compiler.is_compiling() or needs_plain_torch()

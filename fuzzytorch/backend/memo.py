@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fuzzytorch.backend.choice import needs_plain_torch
+from fuzzytorch.backend.choice import is_recorded
 
 
 def held(module: nn.Module, name: str) -> Any:
@@ -28,13 +28,7 @@ class Memo:
         return Memo, ()
 
     def __call__(self, derive: Callable[[], Tensor], a: Tensor, b: Tensor) -> Tensor:
-        if (
-            torch.is_grad_enabled()
-            or torch.compiler.is_compiling()
-            or not a.is_cpu
-            or a.dtype is torch.bfloat16
-            or needs_plain_torch()
-        ):
+        if torch.is_grad_enabled() or is_recorded() or not a.is_cpu or a.dtype is torch.bfloat16:
             return derive()
         contents, last = (a.numpy().tobytes(), b.numpy().tobytes()), self._held
         if last is None or last[0] != contents:

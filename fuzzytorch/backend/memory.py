@@ -1,4 +1,4 @@
-"""Refusing a result that cannot fit, before any work."""
+"""Making room for a result, and refusing one that cannot fit, before any work."""
 
 import os
 from contextlib import suppress

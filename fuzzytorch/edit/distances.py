@@ -18,10 +18,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.backend.choice import Backend, Device
+from fuzzytorch.backend.choice import CPU, Backend, Device
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.edit import selection
-from fuzzytorch.edit.encoding import CPU
 from fuzzytorch.edit.kernels import cpu, cpu_pairs, small
 from fuzzytorch.edit.problem import Normalize, Problem, check_pairs
 

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fuzzytorch.backend.choice import CPU
 from fuzzytorch.edit.kernels.scan import PADDING, number_symbols, split
 
 LONGEST = 10_000_000
-CPU = torch.device("cpu")
 STRINGS_AT_ONCE = 4096
 _NO_BYTES = np.empty(0, np.uint8)
 LATIN_1 = tuple(map(chr, range(256)))

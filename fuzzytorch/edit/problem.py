@@ -8,9 +8,16 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from fuzzytorch.backend.choice import HAS_TRITON, Backend, Device, resolve_backend, resolve_device
+from fuzzytorch.backend.choice import (
+    CPU,
+    HAS_TRITON,
+    Backend,
+    Device,
+    resolve_backend,
+    resolve_device,
+)
 from fuzzytorch.edit.costs import as_costs
-from fuzzytorch.edit.encoding import CPU, Encoded, encode_for_call, numbered
+from fuzzytorch.edit.encoding import Encoded, encode_for_call, numbered
 from fuzzytorch.edit.pricing import Prices, price
 
 Normalize = bool | Literal["max", "sum"]

@@ -33,7 +33,7 @@ def two_sided(scores: Tensor) -> Tensor:
 
 def _winners(scores: Tensor) -> np.ndarray:
     if scores.ndim == 1:
-        return (scores.numpy(force=True) > 0).view(np.int8).astype(np.int64)
+        return (scores.numpy(force=True) > 0).astype(np.int64)
     # NumPy's argmax is several times faster than torch's on the CPU.
     return scores.numpy().argmax(1) if scores.is_cpu else scores.argmax(1).cpu().numpy()
 

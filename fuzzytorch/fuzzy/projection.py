@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
-from fuzzytorch.backend.choice import needs_plain_torch
+from fuzzytorch.backend.choice import is_recorded
 from fuzzytorch.backend.memo import Memo, held
 from fuzzytorch.backend.memory import empty_like
 from fuzzytorch.fuzzy.fuzzifier import Fuzzifier
@@ -30,7 +30,7 @@ def _ordinary(lengths: Tensor) -> bool:
 
 def _cosines(a: Tensor, b: Tensor) -> Tensor:
     """Where it is free to look at the lengths, and none is extreme, only the smaller arrays are scaled."""
-    if a.is_cpu and not (torch.compiler.is_compiling() or needs_plain_torch()):
+    if a.is_cpu and not is_recorded():
         across, down = (torch.linalg.vector_norm(v, dim=-1, keepdim=True) for v in (b, a))
         if _ordinary(down) and _ordinary(across):
             (rows, width), columns = a.shape[-2:], b.shape[-2]
@@ -43,10 +43,6 @@ def _cosines(a: Tensor, b: Tensor) -> Tensor:
             out = empty_like(a, rows, columns) if large and not learning else None
             return torch.matmul(a / down, (b / across).mT, out=out)
     return _directions(a) @ _directions(b).mT
-
-
-def _autocasting(tensor: Tensor) -> bool:
-    return torch.is_autocast_enabled(tensor.device.type)
 
 
 def _tiny(dtype: torch.dtype) -> float:
@@ -67,7 +63,8 @@ def direction_cosine(a: Tensor, b: Tensor) -> Tensor:
         raise ValueError(f"expected (n, d) and (m, d), not {tuple(a.shape)} and {tuple(b.shape)}")
     result = torch.promote_types(a.dtype, b.dtype)
     working = torch.promote_types(result, torch.float32)
-    with torch.autocast(a.device.type, enabled=False) if _autocasting(a) else nullcontext():
+    casting = torch.is_autocast_enabled(a.device.type)
+    with torch.autocast(a.device.type, enabled=False) if casting else nullcontext():
         cosine = _cosines(a.to(working), b.to(working)).clamp_(-1.0, 1.0)
     return cosine.to(result) if result.is_floating_point else cosine
 

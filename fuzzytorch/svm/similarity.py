@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fuzzytorch.backend.choice import needs_plain_torch
+from fuzzytorch.backend.choice import is_recorded
 from fuzzytorch.backend.memory import empty_like
 from fuzzytorch.svm.designs import CHUNK_CELLS, SMALL_CELLS, Dense, Design
 from fuzzytorch.svm.kernels import gaussians
@@ -28,12 +28,11 @@ def repays_a_copy(rows: int, features: int) -> bool:
 def rbf(block: Tensor, design: Design, gamma: float, out: Tensor | None = None) -> Tensor:
     """exp(-gamma |x - y|^2) from each row of a dense block, centred as the design is, to the design's."""
     squares, whole = torch.linalg.vecdot(block, block), design.whole()
-    recorded = torch.compiler.is_compiling() or needs_plain_torch()
     if (
         whole is not None
         and fused(whole)
         and design.features <= gaussians.MOST_FEATURES
-        and not recorded
+        and not is_recorded()
     ):
         out = empty_like(block, len(block), design.rows) if out is None else out
         left, right = (

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fuzzytorch.backend import vector as xp
+from fuzzytorch.backend.jit import inlined
 from fuzzytorch.backend.lanes import REGISTER_BYTES
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
@@ -58,11 +59,13 @@ def net_rise(column: Words, rows: Vector) -> Vector:
     return net.view(f"i{net.dtype.itemsize}").to(np.int32)
 
 
+@inlined
 def greatest(kind: Any, a_length: int, b_length: int) -> int:
     """The largest distance that sequences of those lengths can have."""
     return a_length + b_length if len(kind) == len(NO_SUBSTITUTIONS) else max(a_length, b_length)
 
 
+@inlined
 def band(least_slant: int, most_slant: int, bound: int) -> tuple[int, int]:
     """The diagonals, as row - column, that alignments within the bound can touch (Ukkonen).
 

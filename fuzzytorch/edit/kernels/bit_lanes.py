@@ -20,8 +20,6 @@ from fuzzytorch.edit.kernels.bit_masks import FIRST_SYMBOL, LONG_BYTES, LONG_WOR
 # A long block takes two columns at a time: as busy as twice the lanes, with fewer to fill.
 TOGETHER, ALONE = (0, 0), (0,)
 
-_band, _greatest = inlined(bit_columns.band), inlined(bit_columns.greatest)
-
 
 def _load(memory: Memory, byte: Vector, dtype: Any, size: int) -> Vector:
     width = np.dtype(dtype).itemsize
@@ -167,7 +165,10 @@ def _within_band(
 ) -> Any:
     """The distances that are within the bound; the others come out above it."""
     (shortest, longest, lengths), length = sizes, len(query)
-    band, words = _band(shortest - length, longest - length, bound), block[3] // LONG_BYTES
+    band, words = (
+        bit_columns.band(shortest - length, longest - length, bound),
+        block[3] // LONG_BYTES,
+    )
     done = started = np.int64(0)
     while True:
         check = _next_check(done, length, bound)
@@ -203,7 +204,7 @@ def _score_long(
     sizes = extremes[0], extremes[1], lengths
     for pick in range(picked):
         query = text[offsets[picks[pick]] : offsets[picks[pick] + 1]]
-        greatest = _greatest(kind, extremes[1], len(query))
+        greatest = bit_columns.greatest(kind, extremes[1], len(query))
         bound = min(bounds[pick], greatest)
         guess = bound if needed < 0 else min(bound, int(needed * greatest) + 6)
         while True:

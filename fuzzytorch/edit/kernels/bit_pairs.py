@@ -27,8 +27,6 @@ PAIR, SWAPPED, CUT, ROW_START, ROWS, COLUMN_START, COLUMNS, MASKS = range(8)
 CARRIES = MASKS + CHUNK
 STATE = CARRIES + 3 * CHUNK
 
-_band, _greatest = inlined(bit_columns.band), inlined(bit_columns.greatest)
-
 
 def workspace_size(kind: Any, most_rows: int) -> int:
     return (STATE + len(kind) * (most_rows // 64 + 1)) * LANES
@@ -105,7 +103,9 @@ def _score_lanes(kind: Any, a: Any, b: Any, count: int, bound: int, work: Any, s
     words = width = above = below = 0
     for lane in range(count):
         rows, columns = work[ROWS * LANES + lane], work[COLUMNS * LANES + lane]
-        band = _band(rows - columns, rows - columns, min(bound, _greatest(kind, rows, columns)))
+        band = bit_columns.band(
+            rows - columns, rows - columns, min(bound, bit_columns.greatest(kind, rows, columns))
+        )
         words, width = max(words, (rows + 63) // 64), max(width, columns)
         above, below = min(above, band[0]), max(below, band[1])
     for word in range(words):

@@ -18,7 +18,7 @@ from fuzzytorch.edit.kernels.table_pairs import DELETE, INSERT, MATCH, SUBSTITUT
 
 ONE, TOP = np.uint64(1), np.uint64(63)
 
-_band, _myers = inlined(bit_columns.band), inlined(formulas.myers)
+_myers = inlined(formulas.myers)
 
 
 def strip_width(columns: int, distance: int) -> int:
@@ -58,7 +58,7 @@ def trace(
     for pair in range(first, first + len(counts)):
         a, b, tally = a_ids[a_offsets[pair] :], b_ids[b_offsets[pair] :], counts[pair - first]
         i, j = a_offsets[pair + 1] - a_offsets[pair], b_offsets[pair + 1] - b_offsets[pair]
-        shape = _band(i - j, i - j, distances[pair]), _strip_width(j, distances[pair])
+        shape = bit_columns.band(i - j, i - j, distances[pair]), _strip_width(j, distances[pair])
         for strip in range((i - 1) // 64):
             if stopped(stop):
                 return

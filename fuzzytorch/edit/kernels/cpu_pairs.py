@@ -57,7 +57,7 @@ def count_edits(
     """Fill `out` for `pairs`, as `scan.pair_at` reads them. Only counts up to `bound` are exact."""
     kind, stop = problem.counting.kind, stop_flag()  # type: ignore[union-attr]
     most_rows = min(problem.a.longest, problem.b.longest)
-    if kind is LEVENSHTEIN:  # a wavefront has lanes for one pair, and finds its own band
+    if kind == LEVENSHTEIN:  # a wavefront has lanes for one pair, and finds its own band
         most_rows = min(most_rows, 1024 * len(out), 4096)
 
     def work(pieces: Iterator[tuple[int, int]]) -> None:

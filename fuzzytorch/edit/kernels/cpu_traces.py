@@ -27,12 +27,11 @@ class Traces(NamedTuple):
 def _by_bits(problem: Problem, counts: np.ndarray, swaps: np.ndarray) -> Traces:
     a, b, stop, cells = problem.a, problem.b, stop_flag(), cpu_pairs.paired_cells(problem)
     sides, distances = cpu_pairs.comparable(a, b), np.empty(len(a), np.int32)
-    banded = a.longest > 64
-    if banded:
+    if a.longest > 64:
         cpu_pairs.count_edits(problem, sides, (0, 0), distances, cells, a.longest + b.longest)
     else:  # one strip, which no band would narrow
         distances[:] = a.longest + b.longest
-    width = bit_trace.strip_width(b.longest, int(distances.max()) if banded else b.longest)
+    width = bit_trace.strip_width(b.longest, int(distances.max(initial=0)))
     require_memory(size := (a.longest // 64 + 1) * width, *_TOO_LONG)
 
     def work(pieces: Iterator[tuple[int, int]]) -> np.ndarray:
