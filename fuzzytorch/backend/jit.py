@@ -9,7 +9,7 @@ from typing import Any
 import numba
 
 # Kernels allocate nothing, so they need no reference counting.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 @cache
@@ -22,14 +22,19 @@ def _fingerprint(method: str) -> str:
     return f"{checksum:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], nogil: bool = True) -> Any:
     """A serial Numba function that releases the GIL and is kept on disk where that is possible."""
     # Numba names cache files after this, and itself watches only the kernel's own file.
     function.__qualname__ += "_" + _fingerprint(function.__module__.split(".")[1])
     try:
-        return numba.njit(function, cache=True, **_OPTIONS)
+        return numba.njit(function, cache=True, nogil=nogil, **_OPTIONS)
     except RuntimeError:  # no writable cache folder
-        return numba.njit(function, **_OPTIONS)
+        return numba.njit(function, nogil=nogil, **_OPTIONS)
+
+
+def holding_gil(function: Callable[..., Any]) -> Any:
+    """A kernel that may read Python's `objects`."""
+    return kernel(function, nogil=False)
 
 
 def subroutine(function: Callable[..., Any]) -> Any:

@@ -53,6 +53,13 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, llvm_type(kind.element, kind.lanes))
 
 
+def prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
+    arguments = [builder.bitcast(pointer, cgutils.voidptr_t), *map(LANE_INDEX, (0, 2, 1))]
+    signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, arguments)
+
+
 class Memory:
     """A contiguous array, addressed by flat position."""
 
@@ -75,6 +82,12 @@ class Memory:
         other.dtype = np.dtype(dtype)
         other.size = self.size * self.dtype.itemsize >> other.dtype.itemsize.bit_length() - 1
         other._data = self._builder.bitcast(self._data, llvm_type(other.dtype, None).as_pointer())
+        return other
+
+    def elsewhere(self, pointer: ir.Value, size: Vector) -> Memory:
+        """So many elements of this type at another place."""
+        other = copy(self)
+        other._data, other.size = self._builder.bitcast(pointer, self._data.type), size
         return other
 
     @property
@@ -119,13 +132,14 @@ class Memory:
 
     def prefetch(self, position: Any) -> None:
         """Start loading a cache line; the position may be past the end."""
-        pointer = self._builder.gep(self._data, [position.value])
-        arguments = [self._builder.bitcast(pointer, cgutils.voidptr_t), *map(LANE_INDEX, (0, 2, 1))]
-        signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        module = self._builder.module
-        self._builder.call(
-            cgutils.get_or_insert_function(module, signature, "llvm.prefetch.p0"), arguments
-        )
+        prefetch(self._builder, self._builder.gep(self._data, [position.value]))
+
+    def address(self, position: Vector, count: Vector) -> Vector:
+        """Of the first of so many elements."""
+        if numba.config.BOUNDSCHECK:
+            self._check(position, count, None)
+        element = self._builder.gep(self._data, [position.value])
+        return self.size.holding(self._builder.ptrtoint(element, cgutils.intp_t))
 
     def _masking(self, like: Vector, count: Vector) -> list[ir.Value]:
         lane = like.constant(list(range(like.lanes or 1)), np.int32)
@@ -144,7 +158,7 @@ class Memory:
         element = self._builder.gep(self._data, [start.value])
         return self._builder.bitcast(element, llvm_type(self.dtype, lanes).as_pointer())
 
-    def _check(self, start: Vector, lanes: int, count: Vector | None) -> None:
+    def _check(self, start: Vector, lanes: Any, count: Vector | None) -> None:
         outside = (start < 0) | (start + lanes > self.size)
         if count is not None:
             outside = outside & (count > 0) & ((start < 0) | (start + count > self.size))

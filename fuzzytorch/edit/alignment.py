@@ -1,7 +1,7 @@
 """Which edits the cheapest alignment makes. Where several are cheapest, the same one is always chosen."""
 
-from collections.abc import Hashable
-from itertools import accumulate, repeat
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 from fuzzytorch.edit.costs import Costs
 from fuzzytorch.edit.distances import Options, pairs_problem
 from fuzzytorch.edit.encoding import Encoded
-from fuzzytorch.edit.kernels import cpu_pairs
+from fuzzytorch.edit.kernels import cpu_pairs, cpu_small
 from fuzzytorch.edit.kernels.cpu_traces import traces
 from fuzzytorch.edit.kernels.table_pairs import (
     DELETE,
@@ -21,8 +21,6 @@ from fuzzytorch.edit.kernels.table_pairs import (
     SUBSTITUTE,
     TRANSPOSE,
 )
-
-_STRIDES = (1, 1, 1, 0, 2), (1, 1, 0, 1, 2)  # of each operation, along a and along b
 
 
 class Edit(NamedTuple):
@@ -36,14 +34,57 @@ class Edit(NamedTuple):
     cost: float
 
 
-class Alignment(list[Edit]):
-    """The steps from a to b, matches included."""
+class Alignment(Sequence[Edit]):
+    """The steps from a to b, matches included. They are made when they are first asked for."""
 
-    distance: float
+    def __init__(self, a: Any, b: Any, script: bytes, charges: Any, distance: float) -> None:
+        """`charges` is the cost of each step, or the one cost of every edit."""
+        self._a, self._b, self._script, self._charges = a, b, script, charges
+        self.distance = distance
+
+    def _made(self, places: Iterable[int]) -> list[Edit]:
+        """The steps at those places, among which are all but the matches."""
+        a, b, script, charges = self._a, self._b, self._script, self._charges
+        steps, i_ahead, j_ahead, listed = [], 0, 0, type(charges) is list
+        for place in places:
+            code, i, j = script[place], place + i_ahead, place + j_ahead
+            if code <= SUBSTITUTE:
+                old, new = a[i], b[j]
+            elif code == DELETE:
+                old, new, j_ahead = a[i], None, j_ahead - 1
+            elif code == INSERT:
+                old, new, i_ahead = None, b[j], i_ahead - 1
+            else:
+                old, new = (a[i], a[i + 1]), (b[j], b[j + 1])
+                i_ahead, j_ahead = i_ahead + 1, j_ahead + 1
+            cost = charges[place] if listed else charges * (code != MATCH)
+            # Twice as quick as calling Edit.
+            steps.append(tuple.__new__(Edit, (OPERATIONS[code], i, j, old, new, cost)))
+        return steps
+
+    @cached_property
+    def _steps(self) -> list[Edit]:
+        return self._made(range(len(self)))
 
     @property
     def edits(self) -> list[Edit]:
-        return [step for step in self if step.operation != "match"]
+        """All the steps but the matches."""
+        return self._made(np.frombuffer(self._script, np.uint8).nonzero()[0].tolist())
+
+    def __len__(self) -> int:
+        return len(self._script)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._steps[place]
+
+    def __iter__(self) -> Iterator[Edit]:
+        return iter(self._steps)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Alignment | list) and self._steps == list(other)
+
+    def __repr__(self) -> str:
+        return repr(self._steps)
 
     def __str__(self) -> str:
         def shown(symbol: Any, step: Edit) -> str:
@@ -80,30 +121,26 @@ def align(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
     s | | | s | i
     s i t t i n g
     """
+    if not options and (script := cpu_small.script(a, b)) is not None:
+        return Alignment(a, b, script, 1, len(script) - script.count(MATCH))
     return align_first([a], [b], **options)
 
 
 def align_first(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
     """`align` for two collections of one sequence each."""
     problem = pairs_problem(a, b, **options)
-    found, olds, news = traces(problem), problem.a.symbols(0), problem.b.symbols(0)
-    length = sum(found.counts[0].tolist())
-    codes = found.operations[:length][::-1].tolist()
-    rows, columns = (list(accumulate(map(s.__getitem__, codes), initial=0)) for s in _STRIDES)
-    old = [None if code == INSERT else olds[i] for code, i in zip(codes, rows)]
-    new = [None if code == DELETE else news[j] for code, j in zip(codes, columns)]
-    number: Any = int if problem.exact else float
+    found, number = traces(problem), int if problem.exact else float
+    script = found.operations[: found.counts[0].sum()][::-1]
     if found.charges is None:
-        charges = list(map([number(0), *[number(problem.unit)] * 3].__getitem__, codes))
+        charges: Any = number(problem.unit or 0)
     else:
-        charges = list(map(number, found.charges[:length][::-1].tolist()))
-    for k in np.flatnonzero(np.equal(codes, TRANSPOSE)) if TRANSPOSE in codes else ():
-        old[k], new[k] = (old[k], olds[rows[k] + 1]), (new[k], news[columns[k] + 1])
-        charges[k] = number(problem.costs.transpose)
-    fields = zip(map(OPERATIONS.__getitem__, codes), rows, columns, old, new, charges)
-    steps = Alignment(map(tuple.__new__, repeat(Edit), fields))  # twice as quick as calling Edit
-    steps.distance = cpu_pairs.finished(problem, found.counted, 0).item()
-    return steps
+        swap = np.float64(problem.costs.transpose or 0)
+        charges = np.where(script == TRANSPOSE, swap, found.charges[: len(script)][::-1])
+        charges = charges.astype(number).tolist()
+    distance = cpu_pairs.finished(problem, found.counted, 0).item()
+    return Alignment(
+        problem.a.symbols(0), problem.b.symbols(0), script.tobytes(), charges, distance
+    )
 
 
 def counts(a: Any, b: Any, **options: Unpack[Options]) -> Counts:

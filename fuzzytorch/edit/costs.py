@@ -122,6 +122,14 @@ class Costs:
             )
         )
 
+    @cached_property
+    def tables(self) -> dict[Any, Any]:
+        """What kernels have worked out for these costs."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "tables"}
+
     def _number(self, symbols: Any) -> np.ndarray:
         return np.array(
             [self._numbers.setdefault(_symbol(s), len(self._numbers)) for s in symbols], int
@@ -185,6 +193,11 @@ class Costs:
         return np.unique(
             np.concatenate([self.insertions, self.deletions, charged, rest, *contexts])
         )
+
+    @property
+    def by_context(self) -> bool:
+        """Whether inserting or deleting a symbol can depend on the one before."""
+        return bool(len(self.insertions_after.costs) or len(self.deletions_after.costs))
 
     @cached_property
     def integral(self) -> bool:
@@ -322,10 +335,14 @@ UNIT = Costs()
 _of_numbers = lru_cache(32)(Costs)
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, (int, float, Real))  # the first two are much quicker to test
+
+
 def as_costs(costs: Any) -> Costs:
     """From None, `Costs`, or the three numbers (insert, delete, substitute)."""
     if costs is None or isinstance(costs, Costs):
         return UNIT if costs is None else costs
-    if isinstance(costs, Sequence) and len(costs) == 3 and all(isinstance(c, Real) for c in costs):
+    if isinstance(costs, (tuple, Sequence)) and len(costs) == 3 and all(map(_is_number, costs)):
         return _of_numbers(*costs)
     raise TypeError(f"costs must be Costs or (insert, delete, substitute), not {costs!r:.60}")

@@ -21,7 +21,7 @@ from torch import Tensor
 from fuzzytorch.backend.choice import CPU, Backend, Device
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.edit import selection
-from fuzzytorch.edit.kernels import cpu, cpu_pairs, small
+from fuzzytorch.edit.kernels import cpu, cpu_pairs, cpu_small
 from fuzzytorch.edit.problem import Normalize, Problem, check_pairs
 
 
@@ -62,7 +62,7 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
     tensor([[2, 4],
             [5, 1]], dtype=torch.int32)
     """
-    if not options and cutoff is None and (found := small.cdist(a, b)) is not None:
+    if (found := cpu_small.all_pairs(a, b, None, cutoff, options)) is not None:
         return found
     problem = Problem(a, b, cutoff=cutoff, **options)
     rows, columns = shape = len(problem.a), len(problem.b)
@@ -89,7 +89,7 @@ def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opt
     >>> paired(["colour", "ab"], ["color", "ba"], costs=(1, 0.5, 1))
     tensor([0.5000, 1.5000])
     """
-    if not options and cutoff is None and (found := small.paired(a, b)) is not None:
+    if (found := cpu_small.paired(a, b, cutoff, options)) is not None:
         return found
     problem = pairs_problem(a, b, cutoff=cutoff, **options)
     backend, device = problem.engine(len(problem.a))
@@ -115,7 +115,7 @@ def topk(
     """
     if not isinstance(k, (int, Integral)) or k < 1:
         raise ValueError(f"k must be a whole number above 0, not {k!r}")
-    if not options and cutoff is None and (few := small.topk(queries, choices, int(k))):
+    if few := cpu_small.all_pairs(queries, choices, int(k), cutoff, options):
         return Nearest(*few)
     problem = Problem(queries, choices, cutoff=cutoff, **options)
     rows, k, home = len(problem.a), min(int(k), len(problem.b)), problem.home

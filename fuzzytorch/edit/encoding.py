@@ -1,6 +1,5 @@
 """Any collection of sequences as flat arrays of symbol numbers."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,11 +11,10 @@ import torch
 from torch import Tensor
 
 from fuzzytorch.backend.choice import CPU
-from fuzzytorch.edit.kernels.scan import PADDING, number_symbols, split
+from fuzzytorch.edit.kernels import scan
 
 LONGEST = 10_000_000
-STRINGS_AT_ONCE = 4096
-_NO_BYTES = np.empty(0, np.uint8)
+FIRST_DISTINCT_TOKENS = 1 << 13
 LATIN_1 = tuple(map(chr, range(256)))
 
 Periods = tuple[float | None, ...]
@@ -71,8 +69,10 @@ class Encoded:
             self.ids[picks], offsets, self.alphabet, attributes, self.periods, self.device
         )
 
-    def symbols(self, row: int) -> list[Hashable]:
+    def symbols(self, row: int) -> Sequence[Hashable]:
         ids = self.ids[self.offsets[row] : self.offsets[row + 1]]
+        if self.alphabet is LATIN_1:
+            return ids.tobytes().decode("latin-1")
         return list(map(self.alphabet.__getitem__, ids.tolist()))
 
     def identities(self) -> np.ndarray:
@@ -138,64 +138,69 @@ def _lengths(sequences: Sequence[Any]) -> np.ndarray:
     return np.fromiter(map(len, sequences), np.int64, len(sequences))
 
 
-def _number(codes: np.ndarray, span: int, separated: bool, offsets: np.ndarray) -> tuple:
-    """The ids, the distinct codes and the number of separators, for codes below `span`."""
+def _number(codes: np.ndarray, span: int) -> tuple[np.ndarray, list[int]]:
+    """The ids and the distinct codes, for codes below `span`."""
     ids, alphabet = np.empty(len(codes), np.int32), np.empty(min(span, len(codes)), np.int64)
-    size, zeros = number_symbols(codes, separated, np.zeros(span, np.int32), ids, offsets, alphabet)
-    return ids[: offsets[-1]], alphabet[:size].tolist(), zeros
+    size = scan.number_symbols(codes, np.zeros(span, np.int32), ids, alphabet)
+    return ids, alphabet[:size].tolist()
 
 
-def _numbered(codes: np.ndarray, offsets: np.ndarray, separated: bool) -> Encoded | None:
-    """With `separated`, `offsets` is filled in; then None if the strings have zeros of their own."""
-    span = 256 if codes.itemsize == 1 else int(codes.max()) + 1
-    ids, alphabet, zeros = _number(codes, span, separated, offsets)
-    fits = zeros <= max(len(offsets) - 2, 0)
-    return Encoded(ids, offsets, tuple(map(chr, alphabet))) if fits else None
+def _numbered(codes: np.ndarray, offsets: np.ndarray) -> Encoded:
+    codes = codes[: offsets[-1]]
+    ids, alphabet = _number(codes, 256 if codes.itemsize == 1 else int(codes.max()) + 1)
+    return Encoded(ids, offsets, tuple(map(chr, alphabet)))
 
 
 def numbered(encoded: Encoded) -> Encoded:
     """With only the symbols that occur, if it was encoded `as_bytes`."""
-    if encoded.alphabet is not LATIN_1:
-        return encoded
-    return _numbered(encoded.ids[: encoded.offsets[-1]], encoded.offsets, False)  # type: ignore[return-value]
+    return _numbered(encoded.ids, encoded.offsets) if encoded.alphabet is LATIN_1 else encoded
 
 
-def _code_points(joined: str) -> np.ndarray:
-    try:
-        return np.frombuffer(joined.encode("latin-1"), np.uint8)
-    except UnicodeEncodeError:
-        return np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
-
-
-def _as_bytes(strings: list) -> Encoded | None:
-    """If all are Latin-1 text without zeros. Joined some at a time, they stay in the cache."""
-    ids, offsets, longest = _NO_BYTES, np.zeros(len(strings) + 1, np.int64), 0
-    for start in range(0, len(strings), STRINGS_AT_ONCE):
-        some = (
-            strings[start : start + STRINGS_AT_ONCE] if len(strings) > STRINGS_AT_ONCE else strings
-        )
-        try:
-            text = "\0".join(some).encode("latin-1")
-        except (TypeError, UnicodeEncodeError):
+def _from_text(strings: list, as_bytes: bool) -> Encoded | None:
+    """None unless all are strings."""
+    codes: np.ndarray = np.empty(16 * len(strings) + 4 * scan.PADDING, np.uint8)
+    offsets, row, longest = np.zeros(len(strings) + 1, np.int64), 0, 0
+    while True:
+        row, longest_read, length = scan.read_text(id(strings), row, codes, offsets)
+        longest, used = max(longest, longest_read), int(offsets[row])
+        if row == len(offsets) - 1:
+            break
+        if length < 0:
             return None
-        stop, used = start + len(some), int(offsets[start])
-        if (needed := used + len(text) + PADDING) > len(ids):
-            expected = min(needed * len(strings) // stop * 5 // 4, max(2 * needed, 1 << 26))
-            before, ids = ids, np.empty(expected, np.uint8)
-            ids[:used] = before[:used]
-        if (length := split(text, ids, offsets[start : stop + 1])) < 0:
-            return None
-        longest = max(longest, length)
-    encoded = Encoded(ids[: offsets[-1] + PADDING], offsets, LATIN_1)
+        needed, before = used + length + scan.PADDING, codes
+        expected = min(needed * len(strings) // (row + 1) * 5 // 4, max(2 * needed, 1 << 26))
+        codes = np.empty(expected, before.dtype if needed > len(before) else np.uint32)
+        codes[:used] = before[:used]
+    if as_bytes and codes.itemsize == 1:
+        encoded = Encoded(codes[: used + scan.PADDING], offsets, LATIN_1)
+    else:
+        encoded = _numbered(codes, offsets)
     vars(encoded)["longest"] = longest
     return encoded
 
 
-def _from_text(strings: Sequence[str], joined: str) -> Encoded:
-    codes, offsets = _code_points(joined), np.zeros(len(strings) + 1, np.int64)
-    if (found := _numbered(codes, offsets, True)) is None:
-        found = _numbered(_code_points("".join(strings)), offsets_of(_lengths(strings)), False)
-    return found  # type: ignore[return-value]
+def _from_tokens(lists: list, device: torch.device = CPU) -> Encoded | None:
+    """None unless all are lists."""
+    offsets, alphabet, row = np.zeros(len(lists) + 1, np.int64), list[Any](), 0
+    if not scan.measure_lists(id(lists), offsets):
+        return None
+    ids, room = np.empty(offsets[-1], np.int32), FIRST_DISTINCT_TOKENS
+    while row < len(lists):
+        room = min(room, 1 << len(ids).bit_length())
+        before, alphabet = [alphabet], []
+        table = id(alphabet), np.zeros(4 * room, np.int32), np.zeros((room + 1, 2), np.int64)
+        ends = np.array([0, len(*before)])
+        scan.number_tokens(id(before), 0, ends, np.empty(ends[1], np.int32), *table)
+        try:
+            row, room = scan.number_tokens(id(lists), row, offsets, ids, *table), 4 * room
+        except TypeError as error:
+            raise TypeError(
+                f"tokens must be hashable, such as words or integers: {error}"
+            ) from None
+    plain = set(map(type, alphabet)) <= {str, int}
+    if not plain and any(t is None or isinstance(t, Tensor) or t != t for t in alphabet):
+        raise ValueError("a token is None, NaN or a tensor; give plain values")
+    return Encoded(ids, offsets, tuple(alphabet), device=device)
 
 
 def _tokens(row: int, sequence: Any) -> Sequence[Hashable]:
@@ -208,27 +213,20 @@ def _tokens(row: int, sequence: Any) -> Sequence[Hashable]:
     return sequence
 
 
-def _from_items(items: Sequence[Any]) -> Encoded:
+def _from_items(items: list) -> Encoded:
     if isinstance(items[0], Attributed):
         return _from_attributed(items)
     if all(
         isinstance(item, Encoded) and len(item) == 1 for item in items
     ):  # as scikit-learn splits one
         return concatenate(items)
-    sequences = [s if type(s) is list else _tokens(row, s) for row, s in enumerate(items)]
-    device = items[0].device if isinstance(items[0], Tensor) else CPU
-    if all(isinstance(sequence, str) for sequence in sequences):
-        return _from_text(sequences, "\0".join(sequences))  # type: ignore[arg-type]
-    offsets, numbers = offsets_of(_lengths(sequences)), defaultdict[Any, int](count().__next__)
-    try:
-        flat = map(numbers.__getitem__, chain.from_iterable(sequences))
-        ids = np.fromiter(flat, np.int32, offsets[-1])
-    except TypeError as error:
-        raise TypeError(f"tokens must be hashable, such as words or integers: {error}") from None
-    plain = set(map(type, numbers)) <= {str, int}
-    if not plain and any(t is None or isinstance(t, Tensor) or t != t for t in numbers):
-        raise ValueError("a token is None, NaN or a tensor; give plain values")
-    return Encoded(ids, offsets, tuple(numbers), device=device)
+    if (found := _from_tokens(items.copy())) is not None:
+        return found
+    sequences = [_tokens(row, item) for row, item in enumerate(items)]
+    if (found := _from_text(sequences, False)) is not None:
+        return found
+    lists = [sequence if type(sequence) is list else list(sequence) for sequence in sequences]
+    return _from_tokens(lists, items[0].device if isinstance(items[0], Tensor) else CPU)  # type: ignore[return-value]
 
 
 def _from_attributed(items: Sequence[Any]) -> Encoded:
@@ -291,7 +289,7 @@ def _from_padded(tokens: Tensor, lengths: Any) -> Encoded:
     flat = flat.ravel() if lengths is None else flat[np.arange(tokens.shape[1]) < counts[:, None]]
     flat, offsets = flat.astype(np.int64, copy=False), offsets_of(counts)
     if len(flat) and (span := int(flat.max()) - (low := int(flat.min())) + 1) < 4 * len(flat):
-        ids, alphabet, _ = _number(flat - low if low else flat, span, False, offsets)
+        ids, alphabet = _number(flat - low if low else flat, span)
         symbols = (low + symbol for symbol in alphabet)
     else:
         distinct, ids = np.unique(flat, return_inverse=True)
@@ -326,16 +324,11 @@ def _encode(sequences: Any, lengths: Any, as_bytes: bool) -> Encoded:
                 f"expected a list or one column of sequences, not a {type(sequences).__name__}"
             )
         convert = getattr(sequences, "to_pylist", None) or getattr(sequences, "tolist", None)
-        sequences = convert() if convert else list(sequences)
+        sequences = list(convert() if convert else sequences)
     if lengths is not None:
         raise ValueError("lengths go with a padded integer tensor")
-    if as_bytes and sequences and (encoded := _as_bytes(sequences)) is not None:
-        return encoded
-    try:
-        joined = "\0".join(sequences)
-    except TypeError:
-        return _from_items(sequences)
-    return _from_text(sequences, joined)
+    text = _from_text(sequences, as_bytes)
+    return _from_items(sequences) if text is None else text
 
 
 def encode(sequences: Any, lengths: Any = None) -> Encoded:
@@ -346,6 +339,18 @@ def encode(sequences: Any, lengths: Any = None) -> Encoded:
     the same things directly, a tensor as `(tokens, lengths)`.
     """
     return encode_for_call(sequences, False, lengths)
+
+
+def encode_both(a: Any, b: Any, counting: bool) -> tuple[Encoded, Encoded]:
+    """Where edits are only counted, one alphabet for both spares matching one with the other."""
+    if b is a:
+        return (encoded := encode_for_call(a, counting)), encoded
+    lists = counting and type(a) is list is type(b) and a and type(a[0]) is list
+    if not lists or (both := _from_tokens(a + b)) is None or both.longest > LONGEST:
+        return encode_for_call(a, counting), encode_for_call(b, counting)
+    end, offsets = both.offsets[len(a)], both.offsets
+    first = Encoded(both.ids[:end], offsets[: len(a) + 1], both.alphabet)
+    return first, Encoded(both.ids[end:], offsets[len(a) :] - end, both.alphabet)
 
 
 def encode_for_call(sequences: Any, as_bytes: bool, lengths: Any = None) -> Encoded:

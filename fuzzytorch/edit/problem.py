@@ -17,7 +17,7 @@ from fuzzytorch.backend.choice import (
     resolve_device,
 )
 from fuzzytorch.edit.costs import as_costs
-from fuzzytorch.edit.encoding import Encoded, encode_for_call, numbered
+from fuzzytorch.edit.encoding import Encoded, encode_both, numbered
 from fuzzytorch.edit.pricing import Prices, price
 
 Normalize = bool | Literal["max", "sum"]
@@ -67,7 +67,13 @@ class Problem:
         cutoff: float | None = None,
         dtype: torch.dtype | None = None,
         backend: Backend = "auto",
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            raise TypeError(
+                f"unknown keyword {next(iter(unknown))!r}; "
+                "edit distance takes costs, normalize, cutoff, device, dtype and backend"
+            )
         self.normalisation = normalisation_of(normalize)
         if cutoff is not None and not (isinstance(cutoff, Real) and float(cutoff) >= 0):
             raise ValueError(
@@ -77,8 +83,7 @@ class Problem:
             raise ValueError(f"dtype must be None, torch.float32 or torch.float64, not {dtype}")
         self.costs = costs = as_costs(costs)
         self._asked, self._backend = None if device == "auto" else resolve_device(device), backend
-        self.a = encode_for_call(a, as_bytes := costs.counting is not None)
-        self.b = self.a if b is a else encode_for_call(b, as_bytes)
+        self.a, self.b = encode_both(a, b, costs.counting is not None)
         self.prepared = self.a is a, self.b is b  # then what is worked out for it may serve again
         self.home = self.b.device if self.a.device == CPU else self.a.device
         attributed, span = bool(self.a.periods or self.b.periods), self.a.longest + self.b.longest

@@ -103,7 +103,7 @@ def other_input(device):
         new = altered(old, 0.1)
         race(
             f"`align`, {length:,} symbols",
-            lambda: edit.align(old, new).distance,
+            lambda: len(edit.align(old, new).edits),
             {"RapidFuzz editops": lambda: len(Levenshtein.editops(old, new).as_list())},
         )
     known = words()[:5000]
@@ -112,6 +112,8 @@ def other_input(device):
     against_rapidfuzz(edit.cdist, "2,000 x 2,000 lists of words", a[:2000], b[:2000])
     against_rapidfuzz(edit.paired, "5,000 lists of words", a, b)
     a, b = ([" ".join(sentence) for sentence in side] for side in (a, b))
+    fresh = ([sentence.split() for sentence in side] for side in (a, b))
+    against_rapidfuzz(edit.paired, "the same, each word a new object", *fresh)
     ours, theirs = ft.WordErrorRate(), torchmetrics.text.WordErrorRate()
 
     def by_rapidfuzz():

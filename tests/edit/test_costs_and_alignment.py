@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -70,3 +72,14 @@ def test_a_script_turns_a_into_b_at_the_least_cost(monkeypatch, held, a, b, cost
     assert counted == [
         operations.count(name) for name in ("insert", "delete", "substitute", "transpose", "match")
     ]
+    assert script.edits == [step for step in script if step.operation != "match"]
+    for step in script:
+        assert a.startswith("".join(step.old or ""), step.i)
+        assert b.startswith("".join(step.new or ""), step.j)
+
+
+def test_a_script_reads_as_a_list():
+    script = edit.align("ab", "b")
+    steps = [edit.Edit("delete", 0, 0, "a", None, 1), edit.Edit("match", 1, 0, "b", "b", 0)]
+    assert script == steps == script[:] and script[-1] == steps[-1] and repr(script) == repr(steps)
+    assert pickle.loads(pickle.dumps(script)) == script and not edit.align("", "")

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fuzzytorch import edit
-from fuzzytorch.edit import Costs, encoding
-from fuzzytorch.edit.kernels import cpu_rows, small
+from fuzzytorch.edit import Costs
+from fuzzytorch.edit.kernels import cpu_rows
 
 process = pytest.importorskip("rapidfuzz.process")
 scorers = pytest.importorskip("rapidfuzz.distance")
@@ -79,22 +79,6 @@ def test_every_route(monkeypatch, threads, kind, rows, columns, shortest, longes
 
 
 @pytest.mark.parametrize(
-    "odd",
-    ["", "\0", "a\0b", "é", "я", "x" * 63, "x" * 64, "x" * 65, "xy" * 256, "x" * 513, ["x"], b"ab"],
-    ids=lambda odd: f"{odd!a:.9} {len(odd)}",
-)
-@pytest.mark.parametrize("others", [1, 9, small.MOST_STRINGS // 2 - 1, small.MOST_STRINGS // 2])
-def test_small_calls_give_what_the_general_route_does(odd, others):
-    random.seed(0)
-    words = family(others, 0, 40, "xyab")
-    for a, b in ([*words, odd], [odd, *words]), ([odd, *words], ["", *words]):
-        assert_array_equal(edit.paired(a, b), edit.paired(*map(edit.encode, (a, b))))
-        few, choices = edit.encode(a[:30]), edit.encode(b)
-        assert_array_equal(edit.cdist(a[:30], b), edit.cdist(few, choices))
-        assert_array_equal(edit.topk(a[:30], b, 2), edit.topk(few, choices, 2))
-
-
-@pytest.mark.parametrize(
     "costs",
     [
         Costs(1, 2, 9),
@@ -122,9 +106,3 @@ def test_scripts_by_bits_are_those_of_the_table(longest, alphabet):
     for old, new in zip(a[::6], b[::6]):
         found, expected = edit.align(old, new), edit.align(old, new, costs=as_table)
         assert (found, found.distance) == (expected, expected.distance)
-
-
-def test_a_long_list_whose_first_strings_mislead(monkeypatch):
-    monkeypatch.setattr(encoding, "STRINGS_AT_ONCE", 7)
-    for strings in (["a"] * 20 + ["ab" * 99] * 20, ["a" * 999] * 7 + [""] * 33, ["a"] * 39 + ["я"]):
-        assert edit.paired(strings, [""] * 40, device="cpu").tolist() == list(map(len, strings))

@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from fuzzytorch import edit
+from fuzzytorch.edit import encoding
 
 WORDS = ["", "ab", "b\0a", "ÿb", "abba"]
 EXPECTED = [[0, 2, 3, 2, 4], [2, 0, 3, 1, 2], [3, 3, 0, 3, 2], [2, 1, 3, 0, 3], [4, 2, 2, 3, 0]]
@@ -50,6 +51,50 @@ def test_all_of_unicode_by_code_point():
     assert edit.paired(["\U0010ffff\ud800", "e\u0301"], ["\ud800", "é"]).tolist() == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "strings",
+    [
+        ["a"] * 20 + ["ab" * 999] * 20,
+        ["a" * 999] * 7 + [""] * 33,
+        ["a" * 99] * 39 + ["я"],
+        ["", "я" * 9999, "a", np.str_("\U0001f600")],
+    ],
+    ids=["longer later", "shorter later", "wider later", "wide and long"],
+)
+def test_a_list_whose_first_strings_mislead(strings):
+    encoded = edit.encode(strings)
+    assert ["".join(encoded.symbols(row)) for row in range(len(strings))] == strings
+    assert edit.paired(strings, [""] * len(strings)).tolist() == list(map(len, strings))
+
+
+def test_tokens_are_equal_as_python_finds_them_and_not_by_their_hashes():
+    a, b = (
+        [[-1], [2**61], [1], [("a", 1)], ["ab"]],
+        [[-2], [1], [1.0], [("a", 1)], [b"ab".decode()]],
+    )
+    assert hash(-1) == hash(-2) and hash(2**61) == hash(1)
+    assert edit.paired(a, b).tolist() == [1, 1, 0, 0, 0]
+
+
+def test_more_distinct_tokens_than_the_first_table_holds(monkeypatch):
+    monkeypatch.setattr(encoding, "FIRST_DISTINCT_TOKENS", 2)
+    lists = [[f"w{i * j % 211}" for i in range(j)] for j in (0, 1, 300, 5, 0, 90)]
+    encoded = edit.encode(lists)
+    assert [encoded.symbols(row) for row in range(len(lists))] == lists
+    assert len(encoded.alphabet) == len({token for tokens in lists for token in tokens})
+
+
+def test_a_token_that_empties_its_own_list_is_an_error():
+    class Meddler:
+        def __hash__(self):
+            tokens.clear()
+            return 1
+
+    tokens = [Meddler(), "a"]
+    with pytest.raises(IndexError):
+        edit.encode([tokens])
+
+
 def test_empty_collections():
     assert edit.cdist([], WORDS).shape == (0, 5) and edit.paired([], []).shape == (0,)
     assert edit.topk(WORDS, [], 3).indices.shape == (5, 0) and not len(edit.within([], None, 1)[0])
@@ -68,6 +113,10 @@ def test_empty_collections():
         (lambda: edit.encode(["a" * 10_000_001]), "the limit is 10,000,000"),
         (lambda: edit.paired(WORDS, WORDS[1:]), "5 and 4"),
         (lambda: edit.cdist(["a"] * 10**6, ["b"] * 10**6), "topk or within"),
+        (lambda: edit.paired([["a"]], [[["b"]]]), "tokens must be hashable"),
+        (lambda: edit.paired([["a"], ["b"]], [["a"], None]), "item 1 is None"),
+        (lambda: edit.cdist(WORDS, WORDS, workers=2), "unknown keyword 'workers'"),
+        (lambda: edit.cdist(WORDS, WORDS, normalize=[]), "normalize must"),
         (lambda: edit.topk(WORDS, WORDS, 0), "k must"),
         (lambda: edit.within(WORDS, None, -1), "radius"),
         (lambda: edit.cdist(WORDS, WORDS, device="cuda:99"), "CUDA"),

@@ -111,9 +111,7 @@ def _fits_a_byte(problem: Problem, prices: Prices) -> bool:
         return False
     # A profile row serves a symbol wherever it stands, so its deletion cost must not vary.
     largest_saving = prices.a.gaps.max(initial=0) + prices.b.gaps.max(initial=0)
-    return bool(largest_saving <= 255) and not len(costs.deletions_after.costs) + len(
-        costs.insertions_after.costs
-    )
+    return bool(largest_saving <= 255) and not costs.by_context
 
 
 def _mostly_beyond(problem: Problem) -> bool:

@@ -1,16 +1,15 @@
-"""Taking joined text apart in one pass, and finding the sequences of a pair."""
+"""Reading sequences into flat arrays, and finding the sequences of a pair."""
 
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import inlined, kernel
-from fuzzytorch.backend.lanes import Memory, lanewise
-from fuzzytorch.backend.vector import Vector
+from fuzzytorch.backend import objects
+from fuzzytorch.backend.jit import holding_gil, inlined, kernel
 
 PADDING = 64  # symbols after the last, for kernels that read whole vectors
+AHEAD = 16  # objects that are on their way from memory
+MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inlined
@@ -20,67 +19,93 @@ def pair_at(pairs: Any, place: int) -> tuple[int, int]:
     return divmod(first + place, columns) if columns else (first + place, first + place)
 
 
-@lanewise
-def _zeros(text: Memory, at: Vector) -> Vector:
-    return xp.lane_bits(text.load(at, PADDING) == 0)
+@holding_gil
+def read_text(strings: int, first: int, codes: Any, offsets: Any) -> tuple[int, int, int]:
+    """Copy a list's strings, from `first`, to `codes` at `offsets[first]`, and fill in their ends.
 
-
-@lanewise
-def _copy(text: Memory, at: Vector, ids: Memory, to: Vector) -> None:
-    ids.store(to, text.load(at, PADDING))
+    It stops at one that `codes` is too short or too narrow for. Returns where it stopped, the
+    longest length before that, and the length there, which is -1 for anything but a string.
+    """
+    count, written, longest = len(offsets) - 1, offsets[first], 0
+    for row in range(first, count):
+        if row + AHEAD < count:
+            objects.expect(objects.item(strings, row + AHEAD))
+        text = objects.item(strings, row)
+        length = objects.text_length(text)
+        if not 0 <= length <= len(codes) - PADDING - written:
+            return row, longest, length
+        if not objects.copy_text(text, length, codes, written):
+            return row, longest, length
+        written, longest = written + length, max(longest, length)
+        offsets[np.uint64(row + 1)] = written
+    return count, longest, 0
 
 
 @kernel
-def split(text: Any, ids: Any, offsets: Any) -> int:
-    """Copy bytes to `ids`, from `offsets[0]`, without the zeros between strings, and fill in the ends.
-
-    Returns the longest length, or -1 if there are too many zeros.
-    """
-    start, written, strings, longest = 0, offsets[0], 0, 0
-    for block in range(0, len(text) + 1, PADDING):
-        if block + PADDING <= len(text):
-            ends = _zeros(text, block)
-        else:
-            ends = np.uint64(1)
-            for at in range(len(text) - 1, block - 1, -1):
-                ends += ends + np.uint64(text[np.uint64(at)] == 0)
-        while ends:
-            length = block + np.int64(trailing_zeros(ends)) - start
-            ends &= ends - np.uint64(1)
-            if start + length + PADDING <= len(text):
-                for at in range(0, length, PADDING):
-                    _copy(text, start + at, ids, written + at)
-            else:
-                for at in range(length):
-                    ids[np.uint64(written + at)] = text[np.uint64(start + at)]
-            start, written, strings = start + length + 1, written + length, strings + 1
-            if strings == len(offsets):
-                return -1
-            longest, offsets[np.uint64(strings)] = max(longest, length), written
-    return longest
-
-
-@kernel
-def number_symbols(
-    codes: Any, separated: bool, numbers: Any, ids: Any, offsets: Any, alphabet: Any
-) -> tuple[int, int]:
-    """Number code points as they first appear; `numbers`, all zero, maps them to that plus one.
-
-    If `separated`, zeros end the strings, and the ends go to `offsets` for as long as it has room.
-    Returns how many symbols and separators there were.
-    """
-    size = strings = 0
-    written, last = np.uint64(0), len(offsets) - 1
-    for code in codes:
+def number_symbols(codes: Any, numbers: Any, ids: Any, alphabet: Any) -> int:
+    """Number codes as they first appear, and count them. `numbers`, all zero, maps them to that plus one."""
+    size = 0
+    for at, code in enumerate(codes):
         if not numbers[code]:
-            if separated and not code:
-                strings += 1
-                offsets[min(strings, last)] = written
-                continue
             alphabet[size] = code
             size += 1
             numbers[code] = size
-        ids[written] = numbers[code] - 1
-        written += np.uint64(1)
-    offsets[last] = written
-    return size, strings
+        ids[np.uint64(at)] = numbers[code] - 1
+    return size
+
+
+@holding_gil
+def measure_lists(lists: int, offsets: Any) -> bool:
+    """Fill in where each would end, if all in a list are lists."""
+    for row in range(len(offsets) - 1):
+        length = objects.size(objects.item(lists, row))
+        if length < 0:
+            return False
+        offsets[row + 1] = offsets[row] + length
+    return True
+
+
+@inlined
+def first_slot(hashed: Any, slots: Any) -> int:
+    return np.int64(np.uint64(hashed) * MIXER >> np.uint64(32)) & len(slots) - 1
+
+
+@inlined
+def _token_slot(tokens: int, place: int, hashed: int, slots: Any, known: Any) -> Any:
+    """Where that token is, or should go. It is fetched each time: comparing may run any Python code."""
+    slot = first_slot(hashed, slots)
+    while slots[np.uint64(slot)]:
+        number, token = np.uint32(slots[np.uint64(slot)]), objects.item(tokens, place)
+        other = known[number, 1]
+        if other == token or (known[number, 0] == hashed and objects.equal(other, token)):
+            break
+        slot = (slot + 1) & len(slots) - 1
+    return np.uint64(slot)
+
+
+@holding_gil
+def number_tokens(
+    lists: int, first: int, offsets: Any, ids: Any, alphabet: int, slots: Any, known: Any
+) -> int:
+    """Number the tokens in a list of lists, from `first`, adding new ones to the list `alphabet`.
+
+    `slots` is a hash table of numbers plus one, and `known` has each number's hash and address.
+    Returns the row at which `known` was full, or else the number of rows.
+    """
+    size = objects.size(alphabet)
+    for row in range(first, len(offsets) - 1):
+        tokens = objects.item(lists, row)
+        for place in range(offsets[row + 1] - offsets[row]):
+            token = objects.item(tokens, place)
+            hashed = objects.hash_of(token)
+            slot = np.uint64(first_slot(hashed, slots))
+            if known[np.uint32(slots[slot]), 1] != token:
+                slot = _token_slot(tokens, place, hashed, slots, known)
+            if not slots[slot]:
+                if size + 1 == len(known):
+                    return row
+                token, size = objects.item(tokens, place), size + 1
+                objects.append(alphabet, token)
+                slots[slot], known[size, 0], known[size, 1] = size, hashed, token
+            ids[np.uint64(offsets[row] + place)] = slots[slot] - 1
+    return len(offsets) - 1

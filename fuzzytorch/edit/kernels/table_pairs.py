@@ -73,27 +73,26 @@ def _cell(swap: Vector | None, *arguments: Vector) -> Vector:
     return value if swap is None else xp.minimum(value, swap)
 
 
-@subroutine
-def _fill(
+@inlined
+def _fill_rows(
     prices: Any, spans: Any, first: int, last: int, table: Any, height: int, line: Any, stop: Any
 ) -> None:
     """Rows `first` to `last` of the table, which keeps row i at i % height."""
     a_start, _, b_start, columns = spans
     width, inserts = columns + 1, prices.b.gaps[b_start : b_start + columns]
+    here, one_above = (first - 1) % height * width, (first - 2) % height * width
     for i in range(first, last + 1):
         if stopped(stop):
             return
-        row = table[i % height * width :]
+        two_above, one_above = one_above, here
+        here = here + width if here + width < height * width else 0
+        row = table[here:]
         if i == 0:
             row[0] = 0
             for j in range(columns):
                 row[j + 1] = row[j] + inserts[j]
             continue
-        above, delete, two_above = (
-            table[(i - 1) % height * width :],
-            prices.a.gaps[a_start + i - 1],
-            (i - 2) % height * width,
-        )
+        above, delete = table[one_above:], prices.a.gaps[a_start + i - 1]
         _substitutions(prices, a_start + i - 1, b_start, b_start + columns, line)
         row[0] = value = above[0] + delete
         for j in range(columns):
@@ -102,6 +101,9 @@ def _fill(
             row[j + 1] = value = _cell(
                 swap, above[j], value, above[j + 1], line[j], inserts[j], delete
             )
+
+
+_fill = subroutine(_fill_rows.py_func)
 
 
 @inlined
@@ -115,7 +117,7 @@ def score(prices: Any, pairs: Any, table: Any, line: Any, out: Any, stop: Any) -
     for pair in range(len(out)):
         i, j = pair_at(pairs, pair)
         spans = _spans(prices, i, j)
-        _fill(prices, spans, np.int64(0), spans[1], table, np.int64(3), line, stop)
+        _fill_rows(prices, spans, np.int64(0), spans[1], table, np.int64(3), line, stop)
         out[pair] = table[spans[1] % 3 * (spans[3] + 1) + spans[3]]
 
 

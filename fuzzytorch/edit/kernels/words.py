@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from fuzzytorch.backend.jit import inlined, kernel
-
-MIXER = np.uint64(0x9E3779B97F4A7C15)
+from fuzzytorch.edit.kernels.scan import MIXER, first_slot
 
 
 @inlined
@@ -20,7 +19,7 @@ def _same(ids: Any, first: int, second: int, length: int) -> bool:
 @inlined
 def _slot(ids: Any, start: int, length: int, mixed: Any, slots: Any, spans: Any) -> int:
     """Where that word is, or should go."""
-    slot = np.int64(mixed >> np.uint64(32)) & len(slots) - 1
+    slot = first_slot(mixed, slots)
     while slots[slot]:
         known = slots[slot] - 1
         if spans[known, 1] == length and _same(ids, spans[known, 0], start, length):

@@ -1,0 +1,124 @@
+"""Launching the kernels for small calls, where anything more would be most of the time.
+
+Each function returns None unless its input and its options are of the sort that those take.
+"""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor, from_numpy
+
+from fuzzytorch.backend.scratch import BYTE, INDEX, INT32, aligned_empty
+from fuzzytorch.edit.costs import UNIT, Costs, as_costs
+from fuzzytorch.edit.encoding import LATIN_1, Encoded
+from fuzzytorch.edit.kernels import small
+from fuzzytorch.edit.kernels.finishing import rule_of
+from fuzzytorch.edit.kernels.small import LONGEST, MOST_KEPT, MOST_PAIRS, MOST_STRINGS, WORK_SIZE
+from fuzzytorch.edit.pricing import price
+from fuzzytorch.edit.problem import Problem
+
+MOST_PLANS = 64
+FLOAT32: np.dtype = np.dtype(np.float32)
+# What holds for the longest strings, such as the result's type, holds for all.
+_EVERY_SYMBOL = Encoded(np.arange(LONGEST, dtype=np.int32) % 256, np.array([0, LONGEST]), LATIN_1)
+
+
+class Plan(NamedTuple):
+    """A call's options, worked out once and kept with its costs."""
+
+    kind: tuple[int, ...] | None
+    prices: tuple[np.ndarray, Any] | None
+    rules: np.ndarray
+    result: np.dtype
+
+
+def _prices(costs: Costs) -> tuple[np.ndarray, Any]:
+    if (kept := costs.tables.get("prices")) is None:
+        found = price(_EVERY_SYMBOL, _EVERY_SYMBOL, costs, np.float32)
+        rows = np.vstack([found.dense, found.a.gaps[:256], found.b.gaps[:256]])
+        kept = costs.tables["prices"] = rows, found.transpose
+    return kept
+
+
+def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | None:
+    problem = Problem(_EVERY_SYMBOL, _EVERY_SYMBOL, costs, device, normalize, cutoff)
+    rounding_varies = cutoff is not None and not (problem.exact or problem.unit)
+    if problem.engine(1)[0] != "numba" or problem.dtype.itemsize != 4 or rounding_varies:
+        return None
+    if problem.counting:
+        kind, prices, bound, counted = problem.counting.kind, None, problem.bound, INT32
+    elif problem.working == np.float32 and not costs.by_context:
+        kind, prices, bound, counted = None, _prices(costs), 0, FLOAT32
+    else:
+        return None
+    final = problem.counts_are_final and counted == problem.result
+    rules = np.array([*rule_of(problem), problem.beyond, bound, final], float)
+    return Plan(kind, prices, rules, np.dtype(problem.result))
+
+
+def _plan(
+    cutoff: Any, costs: Any = None, normalize: Any = False, device: Any = "auto", **others: Any
+) -> Plan | None:
+    if others:
+        return None
+    try:
+        costs, key = UNIT if costs is None else as_costs(costs), (cutoff, normalize, device)
+        if (plan := costs.tables.get(key, key)) is key:
+            if len(costs.tables) > MOST_PLANS:
+                costs.tables.clear()
+            plan = costs.tables[key] = _new_plan(costs, *key)
+        return plan
+    except (TypeError, ValueError):  # the general route names it, if it is a fault there too
+        return None
+
+
+class _Work(threading.local):
+    """Quicker to reach than `scratch`."""
+
+    def __init__(self) -> None:
+        self.counts = aligned_empty(WORK_SIZE, INT32)
+        self.counts[:] = 0
+        self.sums = self.counts.view(FLOAT32)
+
+
+_PLAIN, _work = _plan(None, device="cpu"), _Work()
+
+
+def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any) -> Any:
+    plan = _plan(cutoff, **options) if options or cutoff is not None else _PLAIN
+    if plan is None:
+        return None
+    kind, prices, rules, result = plan
+    work, out = _work.counts if kind else _work.sums, np.empty(shape, result)
+    if score is not small.nearest:
+        return from_numpy(out) if score(id(a), id(b), kind, prices, rules, work, out) >= 0 else None
+    indices = np.empty(shape, INDEX)
+    fits = score(id(a), id(b), kind, prices, rules, work, out, indices) >= 0
+    return (from_numpy(out), from_numpy(indices)) if fits else None
+
+
+def all_pairs(a: Any, b: Any, k: int | None, cutoff: Any, options: Any) -> Any:
+    """The matrix, or the distances and indices of the `k` nearest."""
+    if not type(a) is list is type(b):
+        return None
+    rows, columns = len(a), len(b)
+    # Many queries against a few choices would leave most lanes empty.
+    if rows + columns > MOST_STRINGS or rows * columns > MOST_PAIRS or not 0 < rows <= 64 * columns:
+        return None
+    if k is None:
+        return _run(small.matrix, a, b, (rows, columns), cutoff, options)
+    fits = k <= columns and rows * k <= MOST_KEPT
+    return _run(small.nearest, a, b, (rows, k), cutoff, options) if fits else None
+
+
+def paired(a: Any, b: Any, cutoff: Any, options: Any) -> Tensor | None:
+    few = type(a) is list is type(b) and 0 < len(a) == len(b) <= MOST_STRINGS // 2
+    return _run(small.paired, a, b, len(a), cutoff, options) if few else None
+
+
+def script(a: Any, b: Any) -> bytes | None:
+    """For two strings and unit costs."""
+    olds, news, out = [a], [b], np.empty(2 * LONGEST, BYTE)
+    length = small.trace(id(olds), id(news), _work.counts, out)
+    return out.tobytes()[length - 1 :: -1] if length > 0 else None
