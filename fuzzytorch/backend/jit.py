@@ -2,11 +2,13 @@
 
 import zlib
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.runtime import rtsys
 
 # Kernels allocate nothing, so they need no reference counting.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -22,14 +24,24 @@ def _fingerprint(method: str) -> str:
     return f"{checksum:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
 
 
+def _load_compiled(load: Callable[..., Any], signature: Any, context: Any) -> Any:
+    """Numba would first set up its whole compiler, which takes 0.3 s."""
+    rtsys.initialize(context)
+    with suppress(PermissionError):  # on Windows, while another process writes the file
+        return load(signature, context)
+
+
 def kernel(function: Callable[..., Any], nogil: bool = True) -> Any:
     """A serial Numba function that releases the GIL and is kept on disk where that is possible."""
     # Numba names cache files after this, and itself watches only the kernel's own file.
     function.__qualname__ += "_" + _fingerprint(function.__module__.split(".")[1])
     try:
-        return numba.njit(function, cache=True, nogil=nogil, **_OPTIONS)
+        compiled = numba.njit(function, cache=True, nogil=nogil, **_OPTIONS)
     except RuntimeError:  # no writable cache folder
         return numba.njit(function, nogil=nogil, **_OPTIONS)
+    with suppress(AttributeError):  # another Numba is only slower to start
+        compiled._cache.load_overload = partial(_load_compiled, compiled._cache._load_overload)
+    return compiled
 
 
 def holding_gil(function: Callable[..., Any]) -> Any:

@@ -64,7 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run_as_program() -> None:
     """Sweeping the libraries' long-lived objects, as they load and at exit, takes most of a second."""
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)  # the first sweep waits until they have loaded
+    gc.callbacks.append(lambda *_: gc.set_threshold(200_000))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
     gc.freeze()

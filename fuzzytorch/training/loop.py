@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 WARM_UP_STEPS = 10
+BETAS, EPSILON = (0.9, 0.99), 1e-6
 
 
 @contextmanager
@@ -37,7 +39,7 @@ class Objective(nn.Module):
         raise NotImplementedError
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameter_groups(), betas=(0.9, 0.99), eps=1e-6, fused=True)
+        return torch.optim.Adam(self.parameter_groups(), betas=BETAS, eps=EPSILON, fused=True)
 
 
 @dataclass(frozen=True)
@@ -63,16 +65,49 @@ class Schedule:
 Loop = Callable[[Objective, Schedule], None]
 
 
+class _Adam:
+    """`Objective.optimiser` for one group. Making torch's own imports its compiler, which takes a second."""
+
+    def __init__(self, params: list[Tensor], lr: float, weight_decay: float = 0.0) -> None:
+        self.peak, self.decay = lr, weight_decay
+        self.states = [
+            (p, torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32))
+            for p in params
+        ]
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        if not (
+            used := [(*state, state[0].grad) for state in self.states if state[0].grad is not None]
+        ):
+            return
+        parameters, means, squares, counts, gradients = map(list, zip(*used))
+        adam(
+            parameters,
+            gradients,
+            means,
+            squares,
+            [],
+            counts,
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
+            eps=EPSILON,
+            lr=self.peak * rate,
+            weight_decay=self.decay,
+        )
+
+
 def steps(objective: Objective, schedule: Schedule) -> Iterator[int]:
     """Train, yielding the number of steps taken after each."""
-    optimiser = objective.optimiser()
-    peaks = [group["lr"] for group in optimiser.param_groups]
+    groups = [_Adam(**group) for group in objective.parameter_groups()]
     parameters = list(objective.parameters())
     for step, batch in enumerate(schedule.batches(objective.rows, parameters[0].device)):
-        for group, peak in zip(optimiser.param_groups, peaks):
-            group["lr"] = peak * schedule.rate(step)
         objective(batch, step / schedule.steps).backward()
-        optimiser.step()
+        for group in groups:
+            group.step(schedule.rate(step))
         for parameter in parameters:
             parameter.grad = None
         yield step + 1

@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.utils import check_random_state
 
 # Above this many groups, random ones balance the classes well enough, and far sooner.
@@ -30,6 +29,8 @@ def assign_folds(
     ):
         fold = (random.permutation(count) % folds)[groups]
     else:
+        from sklearn.model_selection import StratifiedGroupKFold
+
         splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # rare classes
             for index, (_, rows) in enumerate(splitter.split(labels, labels, groups)):

@@ -1,6 +1,7 @@
 """Timing and reporting that every benchmark shares."""
 
 import argparse
+import compileall
 import math
 import os
 import platform
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+
+import fuzzytorch
 
 HEADER = (
     "| Work | fuzzytorch | Fastest peer | Peer's time | Ratio | Target |\n|---|--:|---|--:|--:|--:|"
@@ -82,6 +85,7 @@ def markdown(frame, style):
 
 def command_time(*arguments):
     """The best time of a whole Python process."""
+    compileall.compile_dir(Path(fuzzytorch.__file__).parent, quiet=1)  # as installing it does
     command = [sys.executable, *map(str, arguments)]
     return best_time(lambda: subprocess.run(command, check=True, capture_output=True), 1.0, 2)
 

@@ -87,7 +87,8 @@ for _name, _schema, _run, _shape in (
 ):
     torch.library.define(f"fuzzytorch::{_name}", _schema)
     torch.library.impl(f"fuzzytorch::{_name}", ("cpu", "cuda"), _run)
-    torch.library.register_fake(f"fuzzytorch::{_name}", _shape)
+    # `register_fake` would spend 0.1 s finding the source of its caller.
+    torch.library.impl(f"fuzzytorch::{_name}", "meta", _shape)
 
 
 def _run_forward(*arguments: Any) -> Tensor:
