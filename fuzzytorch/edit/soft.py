@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import Backend
 from fuzzytorch.backend.lanes import VECTOR_BYTES
@@ -95,10 +95,7 @@ def _positions(
         if gaps.ndim == 1
         else preceding(classes, side.offsets, other + 1) * (other + 1) + classes
     )
-    gaps, columns = gaps.flatten().index_select(0, put(entries)), []
-    matches = torch.cat([costs.substitute.diagonal()[:-1], gaps.new_zeros(1)]).index_select(
-        0, put(classes)
-    )
+    gaps, columns, dtype = gaps.flatten().index_select(0, put(entries)), [], gaps.dtype
     before = put(preceding(np.arange(len(classes)), side.offsets, None)) if periods else None
     for x, period, start, (weight, size, turn) in zip(
         values.T, periods, origin, () if costs.weights is None else costs.weights.T
@@ -111,7 +108,9 @@ def _positions(
         )
         columns.append(weight * (x if period else x - start))
     attributes = torch.stack(columns, 1) if columns else values
-    return Positions(put(side.offsets), put(symbols), put(classes), gaps, matches, attributes)
+    return Positions(
+        put(side.offsets), put(symbols), put(classes), gaps.to(dtype), None, attributes.to(dtype)
+    )
 
 
 def soft_paired(
@@ -143,7 +142,8 @@ def soft_paired(
         raise ValueError(
             f"an alphabet of {size - 1} symbols takes {size} costs on each axis: one more for all others"
         )
-    if not all(((t >= 0) & t.isfinite()).all() for t in costs[1:5] if t is not None):
+    every = torch.cat([t.detach().flatten() for t in costs[1:5] if t is not None]).aminmax()
+    if not (every.min.item() >= 0 and every.max.item() < math.inf):
         raise ValueError("soft costs must be finite and not negative")
     engine = kernel_backend(backend, table.device)
     olds, news, normalisation = encode(a), encode(b), normalisation_of(normalize)
@@ -172,19 +172,18 @@ def soft_paired(
         )
     origin = torch.cat([y[:1], x[:1], x.new_zeros(1, count)]).detach()[0]
     unit, dtype = temperature * math.log(2), torch.promote_types(table.dtype, torch.float32)
-    sides = [
-        _positions(olds, news.renumber(olds), x, costs.delete, costs, periods, origin),
-        _positions(news, news.ids, y, costs.insert, costs, periods, origin),
-    ]
-    first, second = (
-        Positions(*side[:3], *(t.to(dtype) / unit for t in side[3:])) for side in sides
-    )
-    turns = table.new_zeros(0) if costs.weights is None else 2 * costs.weights[0]
+    delete, insert, table = (t.to(dtype) / unit for t in (costs.delete, costs.insert, table))
+    weights = None if costs.weights is None else costs.weights.to(dtype) / unit
+    costs = costs._replace(weights=weights)
+    first = _positions(olds, news.renumber(olds), x, delete, costs, periods, origin)
+    second = _positions(news, news.ids, y, insert, costs, periods, origin)
+    matches = nn.functional.pad(table.diagonal()[:-1], (0, 1)).index_select(0, first.classes)
+    # Only a's matches are read.
+    first, second = first._replace(matches=matches), second._replace(matches=second.gaps.detach())
+    turns = table.new_zeros(0) if weights is None else 2 * weights[0]
     wraps, different = (
         tuple(map(bool, periods)),
         bool(count) and costs.attribute_rule == "different",
     )
-    raw = soft_distances(
-        engine, first, second, table.to(dtype) / unit, turns.to(dtype) / unit, wraps, different
-    )
+    raw = soft_distances(engine, first, second, table, turns, wraps, different)
     return raw * unit / divisors(normalisation, olds.lengths, news.lengths, raw.device)

@@ -6,6 +6,7 @@ from scipy.special import logsumexp
 
 from fuzzytorch import edit
 from fuzzytorch.edit import Attributed, Costs, CostTensors, SoftEditDistance
+from fuzzytorch.edit.kernels import cpu_pair_lanes
 from tests.edit import oracle
 
 OLDS, NEWS = ["", "abca", "b", "zab", "", "ccz"], ["ab", "bcb", "", "azzb", "", "y"]
@@ -110,6 +111,19 @@ def test_padding_and_batching_change_no_value_or_gradient(threads):
         atol=1e-3,
         rtol=1e-4,
     )
+
+
+def test_saved_tables_give_the_gradient_that_remade_ones_do(monkeypatch, threads):
+    threads(3)
+    tokens, lengths = torch.randint(5, (2, 300, 30)), torch.randint(31, (2, 300))
+    soft, found = SoftEditDistance(alphabet=4), []
+    for room in (0, 1 << 30):
+        monkeypatch.setattr(cpu_pair_lanes, "MOST_SHARE_BYTES_SAVED", room)
+        loss = soft(*tokens, *lengths).square().sum()
+        found += [
+            torch.autograd.grad(loss, list(soft.parameters()), retain_graph=True) for _ in "12"
+        ]
+    torch.testing.assert_close(found[1:], found[:1] * 3, rtol=0, atol=0)
 
 
 def test_bad_input():

@@ -11,18 +11,20 @@ from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.backend.scratch import INT32, aligned_empty, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
+from fuzzytorch.edit.encoding import offsets_of
 from fuzzytorch.edit.kernels import pair_lanes
 from fuzzytorch.edit.kernels.pair_lanes import Laid, Slopes, Workspace
 from fuzzytorch.edit.tariff import Positions, Tariff
 
+MOST_SHARE_BYTES_SAVED = 16 << 20  # from the forward pass; past this, backward makes them again
 SHARE_BYTES_KEPT = 128 << 20  # a training loop would spend longer on fresh pages than on its pairs
 
 
-class _Blocks:
+class Blocks:
     """Pairs of similar lengths, side by side."""
 
     def __init__(self, tariff: Tariff) -> None:
-        self.tariff, self.dtype, self.stop = tariff, tariff.table.dtype, stop_flag()
+        self.attributes, self.dtype = len(tariff.periods), tariff.table.dtype
         self.lanes = VECTOR_BYTES // self.dtype.itemsize
         n, m = (np.diff(side.offsets) for side in tariff[:2])
         # Bands of a's length, as many as the square root of the blocks, each sorted by b's length.
@@ -33,10 +35,11 @@ class _Blocks:
         starts, cells = np.zeros((2, len(n) + 1), np.int64)
         count = pair_lanes.plan_blocks(n[self.order], m[self.order], self.lanes, starts, cells)
         self.starts, self.cells = starts[: count + 1], cells[:count]
+        self.firsts = offsets_of(self.cells)
         self.longest = int(n.max(initial=0)), int(m.max(initial=0))
 
     def laid(self, name: str, side: int) -> Laid:
-        size, count = (self.longest[side] + 1) * self.lanes, len(self.tariff.periods)
+        size, count = (self.longest[side] + 1) * self.lanes, self.attributes
         shapes = [(size, INT32)] * 2 + [(size, self.dtype)] * 2 + [(size * count, self.dtype)]
         arrays = (
             scratch(f"{name} {side} {i}", *shape)[: shape[0]] for i, shape in enumerate(shapes)
@@ -49,29 +52,44 @@ class _Blocks:
         )
         return Workspace(self.laid("pairs", 0), self.laid("pairs", 1), row, line, shares)
 
+    def room_for_shares(self) -> np.ndarray:
+        """Empty if they are too many to save."""
+        size = 2 * self.lanes * int(self.firsts[-1])
+        return aligned_empty(
+            size * (size * self.dtype.itemsize <= MOST_SHARE_BYTES_SAVED), self.dtype
+        )
+
     def run(self, work: Any, seconds_a_cell: float, repeatable: bool = False) -> list[Any]:
-        seconds = self.lanes * (float(self.cells.sum()) * seconds_a_cell + len(self.cells) * 5e-8)
-        return share(work, len(self.cells), seconds, repeatable=repeatable, stop=self.stop)
+        """`work` is given its thread's runs of blocks, and the flag for Ctrl-C."""
+        seconds = self.lanes * (float(self.firsts[-1]) * seconds_a_cell + len(self.cells) * 5e-8)
+        stop = stop_flag()
 
-
-def distances(tariff: Tariff, soft: bool) -> np.ndarray:
-    blocks = _Blocks(tariff)
-    out = np.empty(len(blocks.order), blocks.dtype)
-
-    def work(pieces: Iterator[tuple[int, int]]) -> None:
-        space = blocks.workspace(out[:0] if soft else None)
-        for start, end in pieces:
-            pair_lanes.forward(
-                tariff, space, blocks.order, blocks.starts[start : end + 1], out, blocks.stop
+        def each(pieces: Iterator[tuple[int, int]]) -> Any:
+            return work(
+                ((self.order, self.starts[a : b + 1], self.firsts[a:]) for a, b in pieces), stop
             )
 
-    blocks.run(work, 1e-9 if soft else 3e-10)
+        return share(each, len(self.cells), seconds, repeatable=repeatable, stop=stop)
+
+
+def distances(tariff: Tariff, blocks: Blocks, shares: np.ndarray | None = None) -> np.ndarray:
+    """Soft ones, if given `shares` to fill or an empty array."""
+    out = np.empty(len(blocks.order), blocks.dtype)
+
+    def work(runs: Iterator[tuple], stop: np.ndarray) -> None:
+        space = blocks.workspace(shares)
+        for run in runs:
+            pair_lanes.forward(tariff, space, run, out, stop)
+
+    blocks.run(work, 3e-10 if shares is None else 1e-9)
     return out
 
 
-def soft_gradients(tariff: Tariff, arriving: np.ndarray) -> Tariff:
-    """The gradient for each real array of the tariff. A block's table is held only while it is used."""
-    blocks, count = _Blocks(tariff), len(tariff.periods)
+def soft_gradients(
+    tariff: Tariff, blocks: Blocks, saved: np.ndarray, arriving: np.ndarray
+) -> Tariff:
+    """The gradient for each real array of the tariff. With no `saved` shares, a thread holds one block's."""
+    count, kept = len(tariff.periods), bool(saved.size)
     size = 2 * blocks.lanes * max(1, int(blocks.cells.max(initial=0)))
     threads = min(torch.get_num_threads(), len(blocks.cells))
     require_memory(
@@ -81,8 +99,10 @@ def soft_gradients(tariff: Tariff, arriving: np.ndarray) -> Tariff:
     )
     a, b = (Positions(*side[:3], *map(np.empty_like, side[3:])) for side in tariff[:2])
 
-    def work(pieces: Iterator[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
-        space = blocks.workspace(scratch("shares", size, blocks.dtype, SHARE_BYTES_KEPT))
+    def work(runs: Iterator[tuple], stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        space = blocks.workspace(
+            saved if kept else scratch("shares", size, blocks.dtype, SHARE_BYTES_KEPT)
+        )
         lines = (np.zeros(n * blocks.lanes, blocks.dtype) for n in (count, 1))
         slopes = Slopes(blocks.laid("slopes", 0), blocks.laid("slopes", 1), *lines)
         for array in (*slopes.a[2:5], *slopes.b[2:5]):
@@ -94,11 +114,8 @@ def soft_gradients(tariff: Tariff, arriving: np.ndarray) -> Tariff:
             np.zeros(count),
             np.empty_like(arriving),
         )
-        for start, end in pieces:
-            starts = blocks.starts[start : end + 1]
-            pair_lanes.backward(
-                tariff, space, blocks.order, starts, arriving, slopes, found, blocks.stop
-            )
+        for run in runs:
+            pair_lanes.backward(tariff, space, run, kept, arriving, slopes, found, stop)
         return found[2:4]
 
     table, periods = (

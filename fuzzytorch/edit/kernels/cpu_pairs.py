@@ -105,7 +105,7 @@ def paired(problem: Problem) -> np.ndarray:
     if problem.counting:
         count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
     elif _suits_lanes(problem) and (tariff := tariff_of(problem.prices, len(b.alphabet))):
-        out = cpu_pair_lanes.distances(tariff, soft=False)
+        out = cpu_pair_lanes.distances(tariff, cpu_pair_lanes.Blocks(tariff))
     else:
         add_costs(problem, (0, 0), out, paired_cells(problem))
     return finished(problem, out, 0)

@@ -150,7 +150,8 @@ def _look_up(table: Any, olds: Any, news: Any, line: Any, columns: int, pairs: i
 
 
 @subroutine
-def _forward(tariff: Any, work: Any, pairs: Any, out: Any, stop: Any) -> Any:
+def _forward(tariff: Any, work: Any, pairs: Any, first: int, out: Any, stop: Any) -> Any:
+    """`first` is the cell at which the block's shares start."""
     rows, columns, lanes = (
         _lay(tariff.a, pairs, work.a),
         _lay(tariff.b, pairs, work.b),
@@ -181,14 +182,17 @@ def _forward(tariff: Any, work: Any, pairs: Any, out: Any, stop: Any) -> Any:
         left = _plus(diagonal, work.a.gaps, i)
         _put(work.row, 0, left)
         for j in range(columns):
-            diagonal, left = _next_cell(diagonal, left, tariff, work, i, j, i * columns + j)
+            kept = first + i * columns + j
+            diagonal, left = _next_cell(diagonal, left, tariff, work, i, j, kept)
     return rows, columns
 
 
 @kernel
-def forward(tariff: Any, work: Any, order: Any, starts: Any, out: Any, stop: Any) -> None:
+def forward(tariff: Any, work: Any, blocks: Any, out: Any, stop: Any) -> None:
+    """`blocks` is the pairs in order, and where each block starts among them and among the cells."""
+    order, starts, firsts = blocks
     for block in range(len(starts) - 1):
-        _forward(tariff, work, order[starts[block] : starts[block + 1]], out, stop)
+        _forward(tariff, work, order[starts[block] : starts[block + 1]], firsts[block], out, stop)
 
 
 class Slopes(NamedTuple):
@@ -272,22 +276,30 @@ def _collect(side: Any, pairs: Any, laid: Any, weights: Any, longest: int) -> No
 def backward(
     tariff: Any,
     work: Any,
-    order: Any,
-    starts: Any,
+    blocks: Any,
+    kept: bool,
     arriving: Any,
     slopes: Any,
     found: Any,
     stop: Any,
 ) -> None:
-    """`found` is (a, b, table, periods, distances); the table and the periods are added to."""
-    a, b, table, periods, distances = found
+    """`found` is (a, b, table, periods, distances); the table and the periods are added to.
+
+    Unless all blocks' shares were `kept`, each block goes forward again.
+    """
+    (a, b, table, periods, distances), (order, starts, firsts) = found, blocks
     lanes, width, size = _lanes(work.row), tariff.table.shape[1], tariff.table.size
     copies = (
         len(table) // size
     )  # a power of two: neighbouring lanes then need not wait for each other
     for block in range(len(starts) - 1):
         pairs = order[starts[block] : starts[block + 1]]
-        rows, columns = _forward(tariff, work, pairs, distances, stop)
+        if kept:
+            first = firsts[block]
+            rows, columns = _lay(tariff.a, pairs, work.a), _lay(tariff.b, pairs, work.b)
+        else:
+            first = np.int64(0)
+            rows, columns = _forward(tariff, work, pairs, first, distances, stop)
         for lane in range(lanes):
             slopes.weights[lane] = arriving[pairs[lane]] if lane < len(pairs) else 0
         work.row[: (columns + 1) * lanes] = 0
@@ -298,7 +310,7 @@ def backward(
             leftward = diagonal = _zero(work.row)
             for j in range(columns - 1, -1, -1):
                 leftward, diagonal = _previous_cell(
-                    leftward, diagonal, tariff, work, slopes, i, j, i * columns + j
+                    leftward, diagonal, tariff, work, slopes, i, j, first + i * columns + j
                 )
             _first_cell(leftward, diagonal, work.row, slopes.a.gaps, i)
             olds, news, line = work.a.classes[i * lanes :], work.b.classes, work.line

@@ -1,4 +1,4 @@
-"""The soft kernels behind autograd. Backward redoes the forward pass, so no table is kept."""
+"""The soft kernels behind autograd. Beyond a small size, backward redoes the forward pass to save memory."""
 
 from typing import Any
 
@@ -28,22 +28,29 @@ def _on_gpu(tariff: Tariff, arriving: Tensor | None) -> tuple[Tensor, Tariff]:
 
 class _Soft(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, options: tuple, *tensors: Tensor) -> Tensor:
+    def forward(ctx: Any, options: tuple, learning: bool, *tensors: Tensor) -> Tensor:
         ctx.options, tariff = options, _for(*options, tensors)  # type: ignore[call-arg]
-        ctx.save_for_backward(*tensors)
         if options[0] == "triton":
+            ctx.save_for_backward(*tensors, None)
             return _on_gpu(tariff, None)[0]
-        return torch.from_numpy(cpu_pair_lanes.distances(tariff, soft=True))
+        ctx.blocks = blocks = cpu_pair_lanes.Blocks(tariff)
+        shares = blocks.room_for_shares() if learning else np.empty(0, blocks.dtype)
+        ctx.save_for_backward(*tensors, torch.from_numpy(shares))
+        return torch.from_numpy(cpu_pair_lanes.distances(tariff, blocks, shares))
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, arriving: Tensor) -> tuple:
-        tariff, arriving = _for(*ctx.options, ctx.saved_tensors), arriving.contiguous()  # type: ignore[call-arg]
+        *tensors, shares = ctx.saved_tensors
+        tariff, arriving = _for(*ctx.options, tensors), arriving.contiguous()  # type: ignore[call-arg]
         if ctx.options[0] == "triton":
             a, b, table, periods, _ = _on_gpu(tariff, arriving)[1]
         else:
-            a, b, table, periods, _ = cpu_pair_lanes.soft_gradients(tariff, arriving.numpy())
+            a, b, table, periods, _ = cpu_pair_lanes.soft_gradients(
+                tariff, ctx.blocks, shares.numpy(), arriving.numpy()
+            )
         found = (
+            None,
             None,
             *a,
             *b,
@@ -67,4 +74,6 @@ def soft_distances(
     """-log2 of the sum of 2^-cost over all alignments of each pair."""
     # Asked for only here, because asking imports the compiler, which takes a second.
     apply = torch.compiler.disable(_Soft.apply) if torch.compiler.is_compiling() else _Soft.apply
-    return apply((backend, wraps, only_different or None), *a, *b, table, periods)
+    tensors = *a, *b, table, periods
+    learning = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    return apply((backend, wraps, only_different or None), learning, *tensors)
