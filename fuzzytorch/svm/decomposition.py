@@ -13,7 +13,7 @@ from fuzzytorch.svm.newton import Goal
 from fuzzytorch.svm.similarity import Kernel
 from fuzzytorch.svm.solver import Proof, balance, bounds, solve_box
 
-NEW_ROWS = {"cpu": 768, "cuda": 2048}
+NEW_ROWS = {"cpu": 512, "cuda": 2048}
 INNER = 0.2  # what share of its gap a working set is left with
 ROUNDS_TO_DOUBLE = 10  # the number of free rows that stay in the working set
 STIFFNESS = 1e4  # of the penalty on multipliers that do not sum to 0
@@ -49,18 +49,22 @@ def _working_set(
 
 def solve_in_blocks(
     kernel: Kernel, box: Box, point: Point, goal: Goal, limit: float
-) -> tuple[Proof, int]:
-    """For one problem. A free intercept is held by a multiplier of its own, which moves each round."""
+) -> tuple[Proof, int, float]:
+    """For one problem: its proof, the rounds taken and |w|^2.
+
+    A free intercept is held by a multiplier of its own, which moves each round.
+    """
     alphas, b, new = point.alphas, point.intercepts, NEW_ROWS[point.alphas.device.type]
     pulled, rounds, best, waited = kernel.times(alphas), 0, np.inf, 0
-    regression = bool((box.low * box.high).any())
+    regression, room = bool((box.low * box.high).any()), box.high - box.low
+    left_out = torch.zeros_like(room).masked_fill_(room == 0, torch.inf)
     ages, random = np.ones(kernel.rows), np.random.default_rng(0)
 
     def measure() -> tuple[Proof, float]:
         """With how far to stretch the plane: where no row is deep in the margin, that costs least."""
         square, scores = on_host((alphas * pulled).sum(1)), pulled + column(b, pulled)
-        proof, room = bounds(box, scores, alphas, b, square, square)[0], box.high - box.low
-        least = (scores * box.targets)[room > 0].min().item()
+        proof = bounds(box, scores, alphas, b, square, square)[0]
+        least = left_out.addcmul(scores, box.targets).min().item()
         if not regression and 0 < least < 1 and (alphas.abs() <= least * room).all():
             stretched = (square + box.ridge * b**2) / (2 * least**2)
             return (
@@ -88,23 +92,23 @@ def solve_in_blocks(
             if last or proof.primal - proof.dual <= allowed:
                 point.weights[:] = alphas * stretch
                 b *= stretch
-                return proof, rounds
+                return proof, rounds, (alphas * pulled).sum().item() * stretch**2
         staying = int(min(new * 2 ** min(rounds / ROUNDS_TO_DOUBLE, 8), MOST_STAYING))
         chosen = _working_set(box, alphas, pulled + column(b, pulled), ages, random, new, staying)
         ages[chosen], rows = rounds + 2, torch.from_numpy(chosen).to(alphas.device)
         rounds += 1
         if not len(rows):
             continue
-        gram, own = Gram(kernel.among(rows), final=True), alphas[:, rows]
+        gram, own = Gram(kernel.among(rows), final=True), alphas.index_select(1, rows)
         # The other rows' pull on the scores and on the intercept moves into the targets.
         ridge = box.ridge or 1 / (STIFFNESS * gram.mean_square)
         shift, own_scores = (
             (total - own.sum().item()) / ridge + (0 if box.ridge else b.item()),
             gram.scores(own),
         )
-        targets = box.targets[:, rows] - pulled[:, rows] + own_scores - shift
+        targets, low, high, outside = (t.index_select(1, rows) for t in (*box[:3], pulled))
         part, found = (
-            Box(targets, box.low[:, rows], box.high[:, rows], box.epsilon, ridge),
+            Box(targets - outside + own_scores - shift, low, high, box.epsilon, ridge),
             Point(own.clone(), b - shift, own.clone(), np.zeros(1)),
         )
         totals = assess(part, own_scores + (b.item() - shift), own, np.zeros(1))[2]
@@ -120,6 +124,6 @@ def solve_in_blocks(
             proved=False,
         )
         change = torch.zeros_like(alphas).index_copy_(1, rows, found.alphas - own)
-        alphas[:, rows] = found.alphas
+        alphas.index_copy_(1, rows, found.alphas)
         pulled += kernel.times(change)
         b[:] = found.intercepts + shift

@@ -236,7 +236,7 @@ class _Task:
 
     def solve(self, C: float, point: Point) -> Solution:
         space, count, iterations = self._space(C), len(self.positives), 0
-        proof, step = Proof(np.empty(count), np.empty(count)), 1
+        proof, squares, step = Proof(np.empty(count), np.empty(count)), np.empty(count), 1
         if space is not None:
             each = 8 * (
                 12 * space.rows
@@ -253,9 +253,11 @@ class _Task:
                 goal,
                 self.limit,
             )
-            found, taken = (
-                solve_in_blocks(self.kernel, *task) if space is None else solve_box(space, *task)
-            )
+            if space is None:
+                found, taken, squares[lines] = solve_in_blocks(self.kernel, *task)
+            else:
+                found, taken = solve_box(space, *task)
+                squares[lines] = space.products((point.weights[lines],), point.weights[lines])[0]
             (proof.primal[lines], proof.dual[lines]), iterations = found, max(iterations, taken)
         gaps = self._checked_gaps(proof, C, iterations)
         w, intercepts = (
@@ -263,11 +265,6 @@ class _Task:
             torch.tensor(point.intercepts + self.offset, device=point.weights.device),
         )
         with np.errstate(divide="ignore"):
-            squares = (
-                space.products((w,), w)[0]
-                if space
-                else np.array([(self.kernel.times(line[None]) @ line).item() for line in w])
-            )
             margins = 1 / np.sqrt(squares.clip(min=0))
         if self.kernel is not None:
             return Solution(None, intercepts, w.clone(), proof.primal, gaps, margins, iterations)

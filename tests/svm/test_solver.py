@@ -137,13 +137,14 @@ def test_the_routes_for_large_data(where, monkeypatch, threads, sparse, dtype, r
     check_optimal(svm.solve(x.to_sparse() if sparse else x, y, 3), x.double().cpu().numpy(), y, 3)
 
 
-@pytest.mark.parametrize("whole", [0, 1000])
+@pytest.mark.parametrize(("whole", "remade"), [(0, 0), (0, 64), (1000, 64)])
 @pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
 @pytest.mark.parametrize(("epsilon", "penalised"), [(None, False), (None, True), (0.2, False)])
-def test_kernels(where, monkeypatch, whole, kernel, epsilon, penalised):
+def test_kernels(where, monkeypatch, whole, remade, kernel, epsilon, penalised):
     monkeypatch.setattr(fitting, "WHOLE_KERNEL_ROWS", {where: whole})
     monkeypatch.setattr(decomposition, "NEW_ROWS", {where: 40})
     monkeypatch.setattr(similarity, "CACHE_BYTES", 50_000)
+    monkeypatch.setattr(similarity, "MOST_FEATURES_REMADE", remade)
     x, y = problem()
     gram = rbf_kernel(x, gamma=0.2)
     data = torch.tensor(x if kernel == "rbf" else gram, device=where)
@@ -151,6 +152,8 @@ def test_kernels(where, monkeypatch, whole, kernel, epsilon, penalised):
         data, y, 5, kernel=kernel, gamma=0.2, epsilon=epsilon, penalize_intercept=penalised
     )
     check_optimal(found, x, y, 5, epsilon=epsilon, penalised=penalised, gram=gram)
+    alphas = found.alphas[0].cpu().numpy()
+    assert found.margin[0] == pytest.approx((alphas @ gram @ alphas) ** -0.5)
     if not penalised:
         peer = (
             SVC(C=5, gamma=0.2) if epsilon is None else SVR(C=5, gamma=0.2, epsilon=epsilon)

@@ -22,15 +22,19 @@ REAL = np.dtype(np.float64)
 
 @lanewise
 def _finish(products: Memory, row: Vector, squares: Any, rate: Vector, target: Any) -> None:
-    (own, others, first), (out, at, count) = squares, target
+    (own, others, first), (out, width, line, weights, count) = squares, target
     apart = others.load(first, LANES, count) + own - 2 * products.load(row * LANES)
     # A row too long to square is like no other, and a row with NaN passes that on.
-    out.store(at, xp.where(own == own, xp.exp2(xp.maximum(0.0, apart) * rate), own), count)
+    values = xp.where(own == own, xp.exp2(xp.maximum(0.0, apart) * rate), own)
+    if weights is None:
+        out.store(line * width + first, values, count)
+    else:
+        out.store(first, out.load(first, LANES, count) + values * weights[line], count)
 
 
 @subroutine
 def _turn(turn: int, turns: int, job: Any) -> None:
-    (left, left_squares), (right, right_squares), rate, (start, stop), workspace, out = job
+    (left, left_squares), (right, right_squares), rate, (start, stop), workspace, weights, out = job
     (rows, features), blocks, zero = left.shape, (stop - start + LANES - 1) // LANES, np.int64(0)
     block = workspace[turn * (features + ROWS) * LANES :]
     products, lanes = block[features * LANES :], zero + LANES
@@ -44,7 +48,7 @@ def _turn(turn: int, turns: int, job: Any) -> None:
             tiles.multiply(some, block, products, lanes, lanes, np.bool_(False), WIDE)
             for row in range(min(ROWS, rows - top)):
                 squares = left_squares[top + row], right_squares, first
-                target = out, (top + row) * len(right) + first, count
+                target = out, len(right), top + row, weights, count
                 _finish(products, row, squares, rate, target)
 
 
@@ -53,15 +57,19 @@ def _fill(team: Team, job: Any) -> None:
     take_turns(team, _turn, job)
 
 
-def fill(left: Any, right: Any, gamma: float, out: np.ndarray) -> None:
-    """out[i, j] = exp(-gamma |x_i - y_j|^2), for two pairs of (rows, their squared lengths)."""
+def fill(sides: Any, gamma: float, out: np.ndarray, weights: np.ndarray | None = None) -> None:
+    """out[i, j] = exp(-gamma |x_i - y_j|^2), for two pairs of (rows, their squared lengths).
+
+    With `weights` for the x_i, only the weighted sum of those lines is added to a single one.
+    """
+    left, right = sides
     (count, features), rate = right[0].shape, -gamma / math.log(2)
-    seconds = 2e-11 * (len(out) + ROWS) * count * (features + 25)
+    seconds = 2e-11 * (len(left[0]) + ROWS) * count * (features + 25)
     team = team_for(seconds, count // LANES)
 
     def work(pieces: Iterator[tuple[int, int]]) -> None:
         workspace = scratch("gaussians", team[2] * (features + ROWS) * LANES, REAL)
         for piece in pieces:
-            _fill(team, (left, right, rate, piece, workspace, out))
+            _fill(team, (left, right, rate, piece, workspace, weights, out))
 
     share(work, count, seconds if team is ALONE else 0.0, multiple=LANES)
