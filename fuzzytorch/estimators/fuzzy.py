@@ -40,7 +40,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
     Args:
         sets: A count or "auto"; or a list, or a dict by column name or position, of counts and
             lists of fuzzy sets. "auto" gives a column with up to 10 values a set for each, and any
-            other 5 sets (2 or 10 where learning finds that better on held-out rows).
+            other 5 sets (3 or 10 where learning finds that better on held-out rows).
         shape: A name in `fuzzy.SHAPES` or your own function of z, or a list or dict of them.
         learn: If False, the published closed form: each class's mean vector, on fixed sets.
         prototypes: How many a class; "auto" chooses 1, 4 or 16 on held-out rows.

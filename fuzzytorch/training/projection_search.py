@@ -19,12 +19,13 @@ from fuzzytorch.training.splits import assign_folds
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 3000  # rows; small tables hold out several folds in turn to get them
+LEAST_GAIN = 1.0  # in total error on those rows, for more prototypes, which are harder to read
 MOST_SEARCH_ROWS = 100_000
 CHECKPOINTS = 4
 PROTOTYPE_COUNTS = (4, 16)
-COARSE_SETS, FINE_SETS = 2, 10
-ROWS_A_PROTOTYPE = 8
-ROWS_FOR_FINER_SETS = 2000
+COARSE_SETS, FINE_SETS = 3, 10
+ROWS_A_PROTOTYPE = 2
+FEW_ROWS = 2000
 CLASS_FREEDOMS = (0.04, 0.25, 1.5, 12.0)
 PROTOTYPE_FREEDOMS = (0.007, 0.15, 1.5, 12.0)
 # Past this many weights in one run, fewer folds and prototypes are tried.
@@ -101,7 +102,9 @@ class Search:
             [freedom for freedom in freedoms for _ in range(folds)],
             ~self.unseen.repeat(len(freedoms), 1),
         )
-        checkpoints = {self.schedule.steps * (i + 1) // CHECKPOINTS for i in range(CHECKPOINTS)}
+        # With few rows, choosing where to stop would follow their noise.
+        count = 1 if len(self.rows.x) < FEW_ROWS else CHECKPOINTS
+        checkpoints = {self.schedule.steps * (i + 1) // count for i in range(count)}
         best = None
         for step in steps(objective, self.schedule):
             if step in checkpoints:
@@ -136,9 +139,15 @@ class Search:
             fit_temperature(chosen, labels, weights),
             deepcopy(objective.fuzzifier) if folds == 1 else objective.fuzzifier,
             objective.centroids[:, :, index * folds, None].clone(),
-            freedoms[index],
+            _blended(freedoms, errors * len(labels)),
             step,
         )
+
+
+def _blended(freedoms: Sequence[Freedom], total_errors: Tensor) -> Freedom:
+    """A geometric mean by each one's evidence: among near ties, the very best is mostly luck."""
+    shares = (-total_errors).softmax(0)
+    return Freedom(*(shares @ shares.new_tensor(freedoms).log()).exp().tolist())
 
 
 def _search_sample(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -161,6 +170,12 @@ def _brier_scores(scores: Tensor, held: Rows) -> Tensor:
     return torch.stack(errors).amin(0)
 
 
+@torch.no_grad()
+def _spread(model: FuzzyProjection, x: Tensor) -> float:
+    """How far a row's scores typically lie apart."""
+    return model(x).var(1).mean().sqrt().item() + 1e-12 if len(x) else 1.0
+
+
 def _choose(
     search: Search,
     fuzzifier: Fuzzifier,
@@ -170,8 +185,8 @@ def _choose(
     """Grow the model for as long as the held-out rows approve."""
     best = search.best_of(fuzzifier, 1, [Freedom(f, f) for f in CLASS_FREEDOMS])
     rows = len(search.rows.x)
-    # Two sets make a column's effect nearly a straight line, which is all that few rows may bear.
-    if rows < ROWS_FOR_FINER_SETS and (other := placed(COARSE_SETS)) is not None:
+    # Three sets let a column's effect bend once, which is all that few rows may bear.
+    if rows < FEW_ROWS and (other := placed(COARSE_SETS)) is not None:
         trial = search.best_of(other, 1, [Freedom(f, f) for f in CLASS_FREEDOMS])
         best, fuzzifier = (trial, other) if trial.error < best.error else (best, fuzzifier)
     least = best.freedom.classes
@@ -183,10 +198,10 @@ def _choose(
         ):
             break
         trial = search.best_of(fuzzifier, count, [Freedom(max(least, f), f) for f in freedoms])
-        if prototypes is None and trial.error >= best.error:
+        if prototypes is None and trial.error >= best.error - LEAST_GAIN / len(search.held.x):
             break
         best, freedoms = trial, (trial.freedom.prototypes / 5, trial.freedom.prototypes)
-    if rows >= ROWS_FOR_FINER_SETS and (other := placed(FINE_SETS)) is not None:
+    if rows >= FEW_ROWS and (other := placed(FINE_SETS)) is not None:
         tighter = Freedom(*(f / 5 for f in best.freedom))
         trial = search.best_of(other, len(best.centroids), [tighter, best.freedom])
         best = trial if trial.error < best.error else best
@@ -220,8 +235,10 @@ def learn_projection(
     objective = ProjectionObjective(
         best.fuzzifier.requires_grad_(), best.centroids, rows, [best.freedom]
     )
+    before, held = _spread(objective.model(), search.held.x), len(search.held.x)
     loop(objective, schedule)
     model = objective.to(rows.x.device).model()
-    model.projection.set_temperature(model.projection.temperature.item() * best.temperature)
-    held = len(search.held.x)
+    # Scores keep the width at which they were calibrated: training on widens them more than it proves.
+    factor = best.temperature * _spread(model, search.held.x) / before
+    model.projection.set_temperature(model.projection.temperature.item() * factor)
     return Learned(model, best.steps + schedule.steps, best.accuracy if held else None, held)

@@ -27,8 +27,8 @@ def score(model, X, y, groups):
     return np.mean([(model.predict(X.iloc[test]) == y[test]).mean() for model, test in fitted])
 
 
-def ours(device):
-    return ft.FuzzyProjectionClassifier(device=device, random_state=0)
+def ours(device, seed=0):
+    return ft.FuzzyProjectionClassifier(device=device, random_state=seed)
 
 
 def show(accuracy):
@@ -72,23 +72,17 @@ def emotion(device):
         name: baseline(name, {"max_iter": 2000} if name == "logistic" else {}, 0)
         for name in ("logistic", "rbf_svm")
     }
-    models = {
-        "fuzzytorch": ours(device),
-        **peers,
-        "splines + logistic": splines(),
-        "boosted trees": boosted_trees(),
-    }
-    names = "isear", "ravdess_face", "ravdess_voice", "cad_faces_clips"
-    show(
-        pd.DataFrame(
-            {
-                name: {
-                    label: score(m, *read(DATA / "emotion" / f"{name}.csv"))
-                    for label, m in models.items()
-                }
-                for name in names
-            }
-        ).T
+    peers |= {"splines + logistic": splines(), "boosted trees": boosted_trees()}
+    rows, by_seed = {}, []
+    for name in ("isear", "ravdess_face", "ravdess_voice", "cad_faces_clips"):
+        data = read(DATA / "emotion" / f"{name}.csv")
+        by_seed.append([score(ours(device, seed), *data) for seed in range(5)])
+        rows[name] = {"fuzzytorch": np.mean(by_seed[-1])}
+        rows[name] |= {label: score(peer, *data) for label, peer in peers.items()}
+    show(pd.DataFrame(rows).T)
+    means = 100 * np.mean(by_seed, 0)
+    print(
+        f"\nOurs is the mean of five seeds, whose own means run from {min(means):.1f} to {max(means):.1f}."
     )
 
 
