@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
+from torch.linalg import vector_norm
 
 from fuzzytorch.backend.choice import is_recorded
 from fuzzytorch.backend.memo import Memo, held
@@ -16,32 +17,31 @@ def _directions(vectors: Tensor) -> Tensor:
     # Dividing by the largest entry first keeps the squares from overflowing or vanishing.
     largest = vectors.detach().abs().amax(-1, keepdim=True)
     scaled = vectors / torch.where(largest > 0, largest, 1.0)
-    return scaled / torch.where(
-        largest > 0, torch.linalg.vector_norm(scaled, dim=-1, keepdim=True), 1.0
-    )
+    return scaled / torch.where(largest > 0, vector_norm(scaled, dim=-1, keepdim=True), 1.0)
 
 
 def _ordinary(lengths: Tensor) -> bool:
-    if type(lengths) is not Tensor:  # such as a fake one, which has no values
+    if type(lengths) is not Tensor or not lengths.numel():  # a fake tensor has no values
         return False
-    values = lengths.numpy(force=True)
-    return bool(values.size and values.min() > 1e-12 and values.max() < 1e12)
+    least, most = lengths.aminmax()
+    return least.item() > 1e-12 and most.item() < 1e12
 
 
 def _cosines(a: Tensor, b: Tensor) -> Tensor:
     """Where it is free to look at the lengths, and none is extreme, only the smaller arrays are scaled."""
     if a.is_cpu and not is_recorded():
-        across, down = (torch.linalg.vector_norm(v, dim=-1, keepdim=True) for v in (b, a))
+        across, down = vector_norm(b, 2, -1, True), vector_norm(a, 2, -1, True)
         if _ordinary(down) and _ordinary(across):
             (rows, width), columns = a.shape[-2:], b.shape[-2]
-            if columns < min(rows, width):
-                return (a @ (b / across).mT).div_(down)
-            if rows < min(columns, width):
-                return ((a / down) @ b.mT).div_(across.mT)
+            late = columns < width, rows < width
             large = a.ndim == b.ndim == 2 and rows * columns > 1 << 20
             learning = down.requires_grad or across.requires_grad
             out = empty_like(a, rows, columns) if large and not learning else None
-            return torch.matmul(a / down, (b / across).mT, out=out)
+            out = torch.matmul(
+                a if late[0] else a / down, (b if late[1] else b / across).mT, out=out
+            )
+            out = out.div_(down) if late[0] else out
+            return out.div_(across.mT) if late[1] else out
     return _directions(a) @ _directions(b).mT
 
 
@@ -65,8 +65,9 @@ def direction_cosine(a: Tensor, b: Tensor) -> Tensor:
     working = torch.promote_types(result, torch.float32)
     casting = torch.is_autocast_enabled(a.device.type)
     with torch.autocast(a.device.type, enabled=False) if casting else nullcontext():
-        cosine = _cosines(a.to(working), b.to(working)).clamp_(-1.0, 1.0)
-    return cosine.to(result) if result.is_floating_point else cosine
+        sides = (a, b) if a.dtype is working is b.dtype else (a.to(working), b.to(working))
+        cosine = _cosines(*sides).clamp_(-1.0, 1.0)
+    return cosine.to(result) if result is not working and result.is_floating_point else cosine
 
 
 class Projection(nn.Module):
@@ -137,7 +138,7 @@ class Projection(nn.Module):
 
     def _directions_over(self, divisor: Tensor | float) -> Tensor:
         centroids = self.centroids
-        length = torch.linalg.vector_norm(centroids, dim=2, keepdim=True) + _tiny(centroids.dtype)
+        length = vector_norm(centroids, dim=2, keepdim=True) + _tiny(centroids.dtype)
         return (centroids / (length * divisor)).flatten(0, 1)
 
     def _scaled_directions(self) -> Tensor:

@@ -52,14 +52,12 @@ def hinge_loss(
     classes = scores.shape[1]
     if not torch.compiler.is_compiling() and len(targets):
         _check_targets(targets, classes)
-    right = (
-        targets[:, None] > 0
-        if classes == 1
-        else targets[:, None] == torch.arange(classes, device=scores.device)
-    )
-    if classes == 1 or multiclass == "ovr":
-        short = scores * right.to(scores.dtype).mul_(-2).add_(1) + 1
+    if classes == 1:
+        short = 1 - torch.where(targets[:, None] > 0, scores, -scores)
+    elif multiclass == "ovr":
+        short = scores * torch.ones_like(scores).scatter_(1, targets.long().unsqueeze(1), -1) + 1
     else:
+        right = targets[:, None] == torch.arange(classes, device=scores.device)
         rival = scores.masked_fill(right, -torch.inf).amax(1, keepdim=True)
         short = 1 + (rival - (scores * right).sum(1, keepdim=True))
     losses = short.relu().square() if squared else short.relu()
