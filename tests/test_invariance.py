@@ -61,10 +61,8 @@ def test_layout_and_type(fitted, convert):
 @settings(max_examples=15)
 @given(st.floats(1e-9, 1e9), st.floats(-1e6, 1e6), st.sampled_from(list(ft.fuzzy.SHAPES)))
 def test_units(scale, shift, shape):
-    model, other = (
-        ft.FuzzyProjectionClassifier(shape=shape, learn=False),
-        X.assign(a=(X["a"] + shift) * scale),
-    )
+    model = ft.FuzzyProjectionClassifier(shape=shape, learn=False)
+    other = X.assign(a=(X["a"] + shift) * scale)
     assert_allclose(
         model.fit(X, Y).predict_proba(X), model.fit(other, Y).predict_proba(other), atol=1e-3
     )

@@ -20,17 +20,13 @@ class EditExplanation:
 
     def __init__(self, model: EditNeighborsClassifier, X: Any = None) -> None:
         self.model, self._strings = model, model.encode([] if X is None else X)
-        self.rows, self._segments = (
-            reasons.row_names(X, len(self._strings)),
-            model.examples_.alphabet == (SEGMENT,),
-        )
+        self.rows = reasons.row_names(X, len(self._strings))
+        self._segments = model.examples_.alphabet == (SEGMENT,)
 
     def row(self, position: int) -> pd.DataFrame:
         """A string's neighbours, by rank: training row, class, distance, vote and alignment."""
-        model, query = (
-            self.model,
-            self._strings[reasons.checked_position(position, len(self._strings))],
-        )
+        model = self.model
+        query = self._strings[reasons.checked_position(position, len(self._strings))]
         (distances,), (rows,) = model.kneighbors(query)
         alignments = np.empty(len(rows), object)
         for i, row in enumerate(rows):
@@ -118,11 +114,11 @@ class EditExplanation:
 
     def report(self, rows: Sequence[int] | None = None) -> Report:
         """`rows` are the positions to explain; by default a few."""
-        model, page = (
-            self.model,
+        model = self.model
+        page = (
             Report("What the edit-distance model goes by")
             .text(self.model.summary())
-            .heading("Costs"),
+            .heading("Costs")
         )
         if periods := model.examples_.periods:
             names = (

@@ -58,11 +58,9 @@ class FuzzyExplanation:
         scores = self._scores(vectors)[0].numpy()
         winner = int(scores.argmax())
         other = reasons.rival(classes, scores, winner, against)
-        amounts, names, values = (
-            self._contributions(vectors, torch.tensor([winner]), torch.tensor([other]))[0],
-            [],
-            [],
-        )
+        amounts = self._contributions(vectors, torch.tensor([winner]), torch.tensor([other]))[0]
+        names = []
+        values = []
         for column, value, start, end in zip(
             self.model.schema_.columns, x[0].tolist(), self._starts, self._starts[1:]
         ):
@@ -70,11 +68,9 @@ class FuzzyExplanation:
             names.append(self._sets[start + int(grades.argmax())] if grades.any() else column.name)
             values.append(reasons.value_text(column, value))
         if self._offsets is not None:
-            names, values, amounts = (
-                [*names, "class weights"],
-                [*values, ""],
-                np.r_[amounts, (self._offsets[winner] - self._offsets[other]).item()],
-            )
+            names = [*names, "class weights"]
+            values = [*values, ""]
+            amounts = np.r_[amounts, (self._offsets[winner] - self._offsets[other]).item()]
         return Reasons.of(classes[winner], classes[other], names, values, amounts)
 
     def profiles(self, count: int = 5) -> pd.Series:
@@ -127,10 +123,8 @@ class FuzzyExplanation:
         return bars(list(top.index), top, "share of importance")
 
     def _numeric(self, names: Sequence[str]) -> list[int]:
-        place, placed = (
-            {name: i for i, name in enumerate(self.model.schema_.names)},
-            self._fuzzifier.placed,
-        )
+        place = {name: i for i, name in enumerate(self.model.schema_.names)}
+        placed = self._fuzzifier.placed
         if unknown := [name for name in names if name not in place]:
             raise ValueError(f"the model has no column named {unknown[0]!r}")
         return [

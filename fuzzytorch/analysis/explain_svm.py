@@ -23,10 +23,8 @@ class SvmExplanation:
     def __init__(self, model: Any, X: Any = None) -> None:
         self.model, self._module = model, deepcopy(model.module_).cpu().requires_grad_(False)
         self._x = torch.zeros(0, model.n_features_in_) if X is None else model.encode(X).cpu()
-        self.rows, self._classes = (
-            reasons.row_names(X, len(self._x)),
-            getattr(model, "classes_", None),
-        )
+        self.rows = reasons.row_names(X, len(self._x))
+        self._classes = getattr(model, "classes_", None)
         self._features = model.feature_names()
         self._head = getattr(self._module[1], "head", self._module[1])
         self._planes = (
@@ -76,23 +74,19 @@ class SvmExplanation:
         if self._classes is None:
             plane = planes[0]
         else:
-            planes, scores = (
-                two_sided(planes[0]).T if len(planes) == 1 else planes,
-                two_sided(self._head(features))[0].numpy(),
-            )
+            planes = two_sided(planes[0]).T if len(planes) == 1 else planes
+            scores = two_sided(self._head(features))[0].numpy()
             rival = reasons.rival(self._classes, scores, winner := int(scores.argmax()), against)
-            plane, prediction, other = (
-                planes[winner] - planes[rival],
-                self._classes[winner],
-                self._classes[rival],
-            )
+            plane = planes[winner] - planes[rival]
+            prediction = self._classes[winner]
+            other = self._classes[rival]
         used = (features[0] * plane[:-1]).nonzero()[:, 0]
-        raw, names = (
+        raw = (
             dict(zip(self.model.schema_.names, x[0].tolist()))
             if self.model.preprocess or self.model.schema_.named
-            else {},
-            [self._name(i) for i in used.tolist()],
+            else {}
         )
+        names = [self._name(i) for i in used.tolist()]
         values = [
             "" if value == 1 and raw and name not in raw else f"{raw.get(name, value):.6g}"
             for name, value in zip(names, features[0, used].tolist())
@@ -119,10 +113,8 @@ class SvmExplanation:
         """`rows` are the positions to explain; by default a few."""
         from fuzzytorch.analysis.plots import margin_histogram
 
-        model, page = (
-            self.model,
-            Report("What the support vector machine goes by").text(self.model.summary()),
-        )
+        model = self.model
+        page = Report("What the support vector machine goes by").text(self.model.summary())
         counts = {
             "plane": self._planes,
             "margin": np.atleast_1d(model.margin_),

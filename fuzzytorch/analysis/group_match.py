@@ -54,11 +54,9 @@ class GroupMatch:
         """A row for each class of each group against each other group."""
         g, h, c = np.indices(self.similarity_widths.shape).reshape(3, -1)
         g, h, c = (index[g != h] for index in (g, h, c))
-        same, width, rivals = (
-            self.similarity[g, c, h, c],
-            self.similarity_widths[g, h, c],
-            self.similarity[g, c, h],
-        )
+        same = self.similarity[g, c, h, c]
+        width = self.similarity_widths[g, h, c]
+        rivals = self.similarity[g, c, h]
         nearest = self.classes.astype(object)[np.nan_to_num(rivals, nan=-2).argmax(1)]
         return pd.DataFrame(
             {
@@ -211,10 +209,8 @@ class GroupMatch:
         return "\n".join([head, self.scores().to_string(index=False), *self.notes()])
 
     def report(self) -> Report:
-        page, table = (
-            Report(f"Matching {len(self.classes)} classes across {len(self.groups)} groups"),
-            self.table(),
-        )
+        page = Report(f"Matching {len(self.classes)} classes across {len(self.groups)} groups")
+        table = self.table()
         page.text(
             "Raw cosines of fuzzy vectors are always high, so matching uses centred ones: "
             "each centroid less its group's mean "

@@ -29,10 +29,8 @@ def _best(
 ) -> tuple[Tensor, Tensor]:
     """Ties go to the first. The queries are themselves the choices from `own` on, if that is given."""
     values = queries.new_full((len(queries), k), -3)
-    indices, step = (
-        torch.zeros_like(values, dtype=torch.int64),
-        COSINES_AT_ONCE[queries.device.type] // len(queries) + 1,
-    )
+    indices = torch.zeros_like(values, dtype=torch.int64)
+    step = COSINES_AT_ONCE[queries.device.type] // len(queries) + 1
     for first, choices in blocks:
         for start, part in zip(range(first, first + len(choices), step), choices.split(step)):
             cosines = queries @ part.T

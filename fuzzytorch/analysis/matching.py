@@ -73,10 +73,8 @@ def _left_out_accuracy(
 ) -> np.ndarray:
     """Of the closed form, on each group, from the other groups' rows."""
     others = sums.double().sum(0) - sums.double()
-    directions, right = (
-        torch.nn.functional.normalize(others[..., :-1], dim=2).float(),
-        np.zeros(len(sums)),
-    )
+    directions = torch.nn.functional.normalize(others[..., :-1], dim=2).float()
+    right = np.zeros(len(sums))
     for group, rows in pd.Series(groups).groupby(groups).indices.items():
         for part, block in vectors.chunks(vectors.x[rows]):
             right[group] += (
@@ -111,10 +109,8 @@ def match_groups(
     ):
         raise ValueError("bootstrap and permutations must each be 0, or 10 or more")
     table, (y, by, subjects) = split_keys(X, y=y, by=by, subjects=subjects)
-    labels, (groups, names) = (
-        inputs.encode_labels(inputs.check_targets(y, len(table))),
-        pd.factorize(by, sort=True),
-    )
+    labels = inputs.encode_labels(inputs.check_targets(y, len(table)))
+    groups, names = pd.factorize(by, sort=True)
     if len(names) < 2:
         raise ValueError(f"there is only one group, {listed(names)}; matching needs at least two")
     if len(names) * len(labels.classes) > MOST_CENTROIDS:
@@ -122,15 +118,11 @@ def match_groups(
             f"{len(names):,} groups of {len(labels.classes):,} classes pass the limit of "
             f"{MOST_CENTROIDS:,} centroids; match_individuals has none"
         )
-    vectors, people = (
-        Vectors(table, sets, shape, categorical, device),
-        np.arange(len(table)) if subjects is None else pd.factorize(subjects)[0],
-    )
+    vectors = Vectors(table, sets, shape, categorical, device)
+    people = np.arange(len(table)) if subjects is None else pd.factorize(subjects)[0]
     cells = Cells(vectors, groups, labels.codes, people, seed_from(random_state))
-    usable, sums = (
-        torch.from_numpy(cells.sizes > 1).to(vectors.device),
-        cells.totals(None, np.ones((1, len(cells.slots)))),
-    )
+    usable = torch.from_numpy(cells.sizes > 1).to(vectors.device)
+    sums = cells.totals(None, np.ones((1, len(cells.slots))))
     pairs = (
         usable & usable[:, None] & ~torch.eye(len(names), dtype=torch.bool, device=usable.device)
     )

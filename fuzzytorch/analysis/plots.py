@@ -49,10 +49,8 @@ def draw_grid(
     image = axes.imshow(
         values, colours, vmin=span[0], vmax=span[1], aspect="auto", interpolation="none"
     )
-    size, upright = (
-        (9 if max(values.shape) <= 20 else 7),
-        max(len(str(name)) for name in columns) <= 2,
-    )
+    size = 9 if max(values.shape) <= 20 else 7
+    upright = max(len(str(name)) for name in columns) <= 2
     every = max(values.shape) // 50 + 1
     axes.set_yticks(
         range(0, len(rows), every), [plain(name, 20) for name in rows[::every]], size=size
@@ -66,10 +64,8 @@ def draw_grid(
     for (i, j), value in np.ndenumerate(
         values if max(values.shape) <= MOST_CELLS_NUMBERED else np.zeros((0, 0))
     ):
-        text, dark = (
-            "n/a" if np.isnan(value) else f"{value:z.{digits}f}",
-            abs(value) > 0.4 * max(span[0], 0) + 0.6 * span[1],
-        )
+        text = "n/a" if np.isnan(value) else f"{value:z.{digits}f}"
+        dark = abs(value) > 0.4 * max(span[0], 0) + 0.6 * span[1]
         axes.text(
             j,
             i,
@@ -107,10 +103,8 @@ def memberships(
     """Each column's sets as they began (dashed) and as they are, over a histogram of its values."""
     figure, all_axes = panels(len(names), 3, 3.3, 2.3)
     for axes, name, start, end, data in zip(all_axes, names, before, after, values):
-        data, cores = (
-            data[np.isfinite(data)],
-            [edge for column in (start, end) for s in column.sets for edge in (s.left, s.right)],
-        )
+        data = data[np.isfinite(data)]
+        cores = [edge for column in (start, end) for s in column.sets for edge in (s.left, s.right)]
         seen = [*cores, *(np.quantile(data, [0.01, 0.99]) if len(data) else [])]
         pad = 0.08 * (np.ptp(seen) or abs(seen[0]) or 1)
         x = np.linspace(min(seen) - pad, max(seen) + pad, 200)

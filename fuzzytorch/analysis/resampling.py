@@ -31,10 +31,8 @@ class Cells:
         subjects: np.ndarray,
         seed: int,
     ) -> None:
-        self.shape, people = (
-            (int(groups.max()) + 1, int(classes.max()) + 1),
-            int(subjects.max()) + 1,
-        )
+        self.shape = (int(groups.max()) + 1, int(classes.max()) + 1)
+        people = int(subjects.max()) + 1
         keys, owners = np.unique(
             (groups * self.shape[1] + classes) * people + subjects, return_inverse=True
         )
@@ -107,10 +105,8 @@ class Cells:
         by_subject = np.lexsort((self.classes, self.subjects))
         starts = np.searchsorted(self.subjects[by_subject], np.arange(len(self.homes)))
         marks = self.random.integers(1 << 48, size=self.shape[1])[self.classes[by_subject]]
-        kinds, places = (
-            pd.factorize(np.add.reduceat(marks, starts))[0],
-            by_subject.argsort() - starts[self.subjects],
-        )
+        kinds = pd.factorize(np.add.reduceat(marks, starts))[0]
+        places = by_subject.argsort() - starts[self.subjects]
         return lambda rounds: (
             by_subject[
                 starts[_shuffled_within(kinds, rounds, self.random)[:, self.subjects]] + places

@@ -20,10 +20,8 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 def mcnemar(first_right: np.ndarray, second_right: np.ndarray) -> float:
     """The exact test, on the rows that only one of two models gets right."""
-    wins, losses = (
-        int((first_right & ~second_right).sum()),
-        int((second_right & ~first_right).sum()),
-    )
+    wins = int((first_right & ~second_right).sum())
+    losses = int((second_right & ~first_right).sum())
     return float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
 
 

@@ -43,10 +43,8 @@ class Vectors:
         self.fuzzifier = (
             place_sets(self.schema, self.x, sets, shape).to(self.device).requires_grad_(False)
         )
-        self.width, self.names = (
-            self.fuzzifier.out_features,
-            feature_names(self.schema, self.fuzzifier),
-        )
+        self.width = self.fuzzifier.out_features
+        self.names = feature_names(self.schema, self.fuzzifier)
 
     def encode(self, table: Any) -> Tensor:
         matrix = self.schema.encode(table)
@@ -69,10 +67,8 @@ class Vectors:
             "use fewer rows or sets",
             self.device,
         )
-        sums, index = (
-            torch.zeros(count, self.width + 1, dtype=torch.float32, device=self.device),
-            torch.from_numpy(owners).to(self.device),
-        )
+        sums = torch.zeros(count, self.width + 1, dtype=torch.float32, device=self.device)
+        index = torch.from_numpy(owners).to(self.device)
         for rows, vectors in self.chunks():
             sums.index_add_(
                 0, index[rows], torch.nn.functional.pad(vectors.float(), (0, 1), value=1.0)

@@ -38,10 +38,8 @@ def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 def _estimator(arguments: argparse.Namespace, sparse: bool) -> Any:
     shared = {"device": arguments.device, "random_state": arguments.seed}
     if arguments.model == "edit":
-        costs, count = (
-            arguments.costs and read_costs(arguments.costs),
-            arguments.neighbors or "auto",
-        )
+        costs = arguments.costs and read_costs(arguments.costs)
+        count = arguments.neighbors or "auto"
         return EditNeighborsClassifier(
             count,
             costs,

@@ -56,10 +56,8 @@ def _libsvm_chunks(model: Any, table: Table, keep: list[str]) -> Iterator[Chunk]
                 and rows.matrix[:, numbering.first_index + len(numbering) :].nnz
             ):
                 raise ValueError(f"it has indices past the model's {len(numbering):,} features")
-            X, kept = (
-                libsvm.to_width(rows, numbering),
-                pa.table({"label": pa.array(rows.labels, pa.string())}).select(keep),
-            )
+            X = libsvm.to_width(rows, numbering)
+            kept = pa.table({"label": pa.array(rows.labels, pa.string())}).select(keep)
         step = X.shape[0] if sparse else DENSE_CELLS // X.shape[1] + 1
         for start in range(0, X.shape[0], step):
             yield Chunk(

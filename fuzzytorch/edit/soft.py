@@ -85,10 +85,8 @@ def _positions(
     def put(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(gaps.device)
 
-    other, numbers = (
-        len(costs.alphabet),
-        {symbol: i for i, symbol in enumerate(symbols_of(costs.alphabet))},
-    )
+    other = len(costs.alphabet)
+    numbers = {symbol: i for i, symbol in enumerate(symbols_of(costs.alphabet))}
     classes = np.array([numbers.get(s, other) for s in side.alphabet], np.int32).take(side.ids)
     entries = (
         classes
@@ -157,10 +155,8 @@ def soft_paired(
             f"the costs weigh {count} attributes with periods {periods}; the strings have "
             f"{olds.periods} and {news.periods}"
         )
-    x, y = (
-        _attributes(a_attributes, a, olds, count, table),
-        _attributes(b_attributes, b, news, count, table),
-    )
+    x = _attributes(a_attributes, a, olds, count, table)
+    y = _attributes(b_attributes, b, news, count, table)
     if not len(olds):
         return table.sum().expand(0)
     if torch.is_grad_enabled() and any(
@@ -181,9 +177,7 @@ def soft_paired(
     # Only a's matches are read.
     first, second = first._replace(matches=matches), second._replace(matches=second.gaps.detach())
     turns = table.new_zeros(0) if weights is None else 2 * weights[0]
-    wraps, different = (
-        tuple(map(bool, periods)),
-        bool(count) and costs.attribute_rule == "different",
-    )
+    wraps = tuple(map(bool, periods))
+    different = bool(count) and costs.attribute_rule == "different"
     raw = soft_distances(engine, first, second, table, turns, wraps, different)
     return raw * unit / divisors(normalisation, olds.lengths, news.lengths, raw.device)

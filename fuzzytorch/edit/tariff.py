@@ -31,10 +31,8 @@ class Tariff(NamedTuple):
 def tariff_of(prices: Prices, b_size: int) -> Tariff | None:
     """Symbols with no substitution cost of their own share class 0. None if the table is too large."""
     olds = np.repeat(np.arange(len(prices.same)), np.diff(prices.starts))
-    equal, matches = (
-        prices.same[olds] == prices.listed,
-        np.zeros(len(prices.same), prices.costs.dtype),
-    )
+    equal = prices.same[olds] == prices.listed
+    matches = np.zeros(len(prices.same), prices.costs.dtype)
     matches[olds[equal]] = prices.costs[equal]
     special = ~equal & (prices.costs != prices.other)
     sides = [(olds[special], len(prices.same)), (prices.listed[special], b_size)]

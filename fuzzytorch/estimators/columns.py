@@ -33,10 +33,8 @@ class ColumnEncoder(nn.Module):
         counts = torch.tensor(
             [len(column.categories) for column in schema.columns], device=x.device
         )
-        origins, scales = (
-            x.new_zeros(len(counts), dtype=torch.float64),
-            x.new_ones(len(counts), dtype=torch.float64),
-        )
+        origins = x.new_zeros(len(counts), dtype=torch.float64)
+        scales = x.new_ones(len(counts), dtype=torch.float64)
         for part in (
             (counts == 0).nonzero()[:, 0].split(max(1, (1 << 22) // len(x))) if standardise else ()
         ):

@@ -97,10 +97,8 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         examples = encode_as(strings, reading, self.closed)
         if not len(examples):
             raise ValueError("X has no rows")
-        labels, groups = (
-            inputs.encode_labels(inputs.check_targets(y, len(examples))),
-            inputs.check_groups(groups, len(examples)),
-        )
+        labels = inputs.encode_labels(inputs.check_targets(y, len(examples)))
+        groups = inputs.check_groups(groups, len(examples))
         self._count(self.n_neighbors, len(examples))
         segments = examples.alphabet == (SEGMENT,) and examples.periods == (None, 360)
         costs = edit.segment_costs() if self.costs is None and segments else as_costs(self.costs)
@@ -110,12 +108,10 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
             costs = learn_from_labels(
                 examples, labels.codes, groups, costs, self._normalize, self.device, seed, loop
             )
-        self.examples_, self.costs_, self.reading_, (self.classes_, self.codes_) = (
-            examples,
-            costs,
-            reading,
-            labels,
-        )
+        self.examples_ = examples
+        self.costs_ = costs
+        self.reading_ = reading
+        self.classes_, self.codes_ = labels
         self.schema_ = Schema((Column(name or "string", "verbatim"),), name is not None)
         helps = (self.learn_costs or reading in ("points", "chain")) and AUTO_NEIGHBORS < len(
             examples
@@ -179,11 +175,9 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """The distances to the examples that decide, and their training rows, by rank."""
-        queries, count = (
-            self.encode(X),
-            self._count(
-                self.n_neighbors if n_neighbors is None else n_neighbors, len(self.examples_)
-            ),
+        queries = self.encode(X)
+        count = self._count(
+            self.n_neighbors if n_neighbors is None else n_neighbors, len(self.examples_)
         )
         found = self._nearest(queries, count + CANDIDATES * (self.scales_ is not None))
         order = self._ranked(*found).argsort(1, kind="stable")[:, :count]
@@ -228,10 +222,8 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         ]
 
     def summary(self) -> str:
-        count, how = (
-            self._count(self.n_neighbors, len(self.examples_)),
-            "learned" if self.learn_costs else "fixed",
-        )
+        count = self._count(self.n_neighbors, len(self.examples_))
+        how = "learned" if self.learn_costs else "fixed"
         return f"Edit distance: the {count} nearest of {len(self.examples_):,} examples vote, with {how} costs."
 
     def __sklearn_tags__(self) -> Any:

@@ -103,11 +103,9 @@ class EndToEndClassifier(ScoringClassifier, TableEstimator):
         if not self.C > 0 or self.preprocess is None:
             raise ValueError("C must be above 0, and preprocess 'standard' or 'fuzzy'")
         schema, x = self._encode_training(X)
-        labels, seed, device = (
-            inputs.encode_labels(inputs.check_targets(y, len(x))),
-            seed_from(self.random_state),
-            resolve_device(self.device),
-        )
+        labels = inputs.encode_labels(inputs.check_targets(y, len(x)))
+        seed = seed_from(self.random_state)
+        device = resolve_device(self.device)
         rows = Rows(
             x.to(device),
             torch.from_numpy(labels.codes).to(device),

@@ -239,10 +239,8 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
     ) -> None:
         totals = ClassTotals.of(fuzzifier, rows, len(classes))
         totals = totals if earlier is None else earlier.merged(totals)
-        module, familiar = (
-            closed_form(fuzzifier, totals, rows),
-            Familiar.of(fuzzifier, rows, len(classes), totals),
-        )
+        module = closed_form(fuzzifier, totals, rows)
+        familiar = Familiar.of(fuzzifier, rows, len(classes), totals)
         if earlier is not None:  # a small batch says little about the temperature
             share = earlier.weights.sum() / totals.weights.sum()
             familiar = familiar.merged(self.familiar_, share.item())

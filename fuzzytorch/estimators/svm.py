@@ -99,15 +99,11 @@ class _SupportVectorMachine(TableEstimator):
             _gamma(self.gamma, features, shares) if self.kernel == "rbf" else 1.0,
         )
         found, support, machine = self._machine(*given, **options)
-        self.module_, self.schema_, self.n_iter_ = (
-            nn.Sequential(layer, machine),
-            schema,
-            max(found.iterations, 1),
-        )
-        self.support_, self.dual_coef_ = (
-            support.cpu().numpy(),
-            found.alphas[:, support].cpu().numpy(),
-        )
+        self.module_ = nn.Sequential(layer, machine)
+        self.schema_ = schema
+        self.n_iter_ = max(found.iterations, 1)
+        self.support_ = support.cpu().numpy()
+        self.dual_coef_ = found.alphas[:, support].cpu().numpy()
         self.duality_gap_, self.objective_ = float(found.gap.max()), float(found.objective.sum())
         self.margin_ = found.margin if len(found.margin) > 1 else float(found.margin[0])
         return given

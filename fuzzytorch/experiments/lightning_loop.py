@@ -28,12 +28,10 @@ class ObjectiveModule(lightning.LightningModule):
         self, objective: Objective, schedule: Schedule, ranks: Ranks, log_every: int
     ) -> None:
         super().__init__()
-        self.objective, self.schedule, self.ranks, self.log_every = (
-            objective,
-            schedule,
-            ranks,
-            log_every,
-        )
+        self.objective = objective
+        self.schedule = schedule
+        self.ranks = ranks
+        self.log_every = log_every
         self.batches = list(schedule.batches(objective.rows, torch.device("cpu")))
 
     def train_dataloader(self) -> Any:
@@ -61,10 +59,8 @@ def loop_for(trainer: lightning.Trainer) -> Loop:
     """A loop on a Trainer of your own, which is used once. The schedule sets its number of steps."""
 
     def loop(objective: Objective, schedule: Schedule) -> None:
-        device, trainer.fit_loop.epoch_loop.max_steps = (
-            next(objective.parameters()).device,
-            schedule.steps,
-        )
+        device = next(objective.parameters()).device
+        trainer.fit_loop.epoch_loop.max_steps = schedule.steps
         trainer.fit(
             ObjectiveModule(objective, schedule, Ranks.from_environment(), config.Logger.every)
         )

@@ -146,10 +146,8 @@ class Run:
 
     def _conclude(self, folds: list[dict[str, Any]]) -> dict[str, Any]:
         tests = [test for _, test in self.folds]
-        rows, numbers = (
-            np.concatenate(tests),
-            np.repeat(np.arange(len(tests)) + 1, list(map(len, tests))),
-        )
+        rows = np.concatenate(tests)
+        numbers = np.repeat(np.arange(len(tests)) + 1, list(map(len, tests)))
         predicted = [label for fold in folds for label in fold["predictions"]]
         table = pd.DataFrame(
             {

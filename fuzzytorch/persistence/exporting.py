@@ -50,20 +50,16 @@ def export(model: Any, path: str | Path, dtype: torch.dtype | None = None) -> No
             default=str,
         )
     else:
-        width, about = (
-            next(part.in_features for part in module.modules() if hasattr(part, "in_features")),
-            "{}",
-        )
+        width = next(part.in_features for part in module.modules() if hasattr(part, "in_features"))
+        about = "{}"
     dtype = dtype or (
         torch.float64 if any(map(_far_from_origin, module.modules())) else torch.float32
     )
     example, shapes = (torch.zeros(3, width, dtype=dtype),), ({0: torch.export.Dim("count")},)
-    program, content = (
-        torch.export.export(
-            deepcopy(module).cpu().eval().requires_grad_(False), example, dynamic_shapes=shapes
-        ),
-        io.BytesIO(),
+    program = torch.export.export(
+        deepcopy(module).cpu().eval().requires_grad_(False), example, dynamic_shapes=shapes
     )
+    content = io.BytesIO()
     if suffix == ".pt2":
         torch.export.save(program, content, extra_files={"fuzzytorch": about})
     else:

@@ -88,10 +88,8 @@ def _unpack_svm(facts: Facts, tensors: Tensors) -> Any:
     classifies = facts["kind"] == "svm"
     kind = SupportVectorClassifier if classifies else SupportVectorRegressor
     model = unpack_estimator(kind, facts, *_FITTED, *_OF_CLASSES * classifies)
-    (layer, width), machine = (
-        _unpack_columns(model.schema_, facts, tensors),
-        _unpack_linear(facts, tensors),
-    )
+    layer, width = _unpack_columns(model.schema_, facts, tensors)
+    machine = _unpack_linear(facts, tensors)
     lines, inputs = machine.weight.shape
     expect(
         "the number of planes",
@@ -123,10 +121,8 @@ def _unpack_svm(facts: Facts, tensors: Tensors) -> Any:
 
 
 def _pack_end_to_end(model: EndToEndClassifier) -> tuple[Facts, Tensors]:
-    estimator, (facts, tensors) = (
-        pack_estimator(model, "schema_", "classes_"),
-        _pack_columns(model.module_[0]),
-    )
+    estimator = pack_estimator(model, "schema_", "classes_")
+    facts, tensors = _pack_columns(model.module_[0])
     return estimator | facts, tensors | dict(model.module_[1:].named_parameters())
 
 

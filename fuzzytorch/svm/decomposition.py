@@ -102,15 +102,11 @@ def solve_in_blocks(
         gram, own = Gram(kernel.among(rows), final=True), alphas.index_select(1, rows)
         # The other rows' pull on the scores and on the intercept moves into the targets.
         ridge = box.ridge or 1 / (STIFFNESS * gram.mean_square)
-        shift, own_scores = (
-            (total - own.sum().item()) / ridge + (0 if box.ridge else b.item()),
-            gram.scores(own),
-        )
+        shift = (total - own.sum().item()) / ridge + (0 if box.ridge else b.item())
+        own_scores = gram.scores(own)
         targets, low, high, outside = (t.index_select(1, rows) for t in (*box[:3], pulled))
-        part, found = (
-            Box(targets - outside + own_scores - shift, low, high, box.epsilon, ridge),
-            Point(own.clone(), b - shift, own.clone(), np.zeros(1)),
-        )
+        part = Box(targets - outside + own_scores - shift, low, high, box.epsilon, ridge)
+        found = Point(own.clone(), b - shift, own.clone(), np.zeros(1))
         totals = assess(part, own_scores + (b.item() - shift), own, np.zeros(1))[2]
         solve_box(
             gram,

@@ -49,11 +49,9 @@ class _Descent:
         self.targets, self.low, self.high, self.alphas = (
             part.numpy() for part in (*box[:3], point.alphas)
         )
-        self.intercepts, self.squares, self.stop = (
-            point.intercepts,
-            design.squares.numpy(),
-            stop_flag(),
-        )
+        self.intercepts = point.intercepts
+        self.squares = design.squares.numpy()
+        self.stop = stop_flag()
         self.call = min(SECONDS_A_CALL / _seconds_a_visit(design), visits / CHECKS)
         self.can_give_up = fits_square(design, design.features) and design.rows > design.features
         self.pulled = (

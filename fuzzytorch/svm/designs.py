@@ -70,11 +70,9 @@ class Design:
         """w . x_i; where it is not `wanted`, either that or 0."""
         if not self._by_kernel(len(weights)):
             return self._scores(weights)
-        out, w, mask = (
-            np.empty((len(weights), self.rows)),
-            weights.contiguous().numpy(),
-            _ALL if wanted is None else wanted.numpy(),
-        )
+        out = np.empty((len(weights), self.rows))
+        w = weights.contiguous().numpy()
+        mask = _ALL if wanted is None else wanted.numpy()
         self._shared(lambda *rows: sweeps.scores(*rows[:4], w, mask, out), len(w))
         return torch.from_numpy(out)
 
@@ -127,11 +125,9 @@ class Dense(Design):
     """A large matrix is centred and widened a block at a time, unless it is to be `copied`."""
 
     def __init__(self, x: Tensor, centred: bool, copied: bool = False) -> None:
-        (self.rows, self.features), self.cells, self.size = (
-            x.shape,
-            x.numel(),
-            x.numel() * x.element_size(),
-        )
+        self.rows, self.features = x.shape
+        self.cells = x.numel()
+        self.size = x.numel() * x.element_size()
         # Any point among the rows will do, since a free intercept makes up for it.
         sample = x[:: max(self.rows // 1024, self.cells // SMALL_CELLS) + 1]
         self.centre = (
@@ -268,10 +264,8 @@ class Sparse(Design):
         return total / self.rows
 
     def gram(self) -> Tensor:
-        step, rows = (
-            SMALL_CELLS // self.features + 1,
-            torch.arange(self.rows, device=self.centre.device),
-        )
+        step = SMALL_CELLS // self.features + 1
+        rows = torch.arange(self.rows, device=self.centre.device)
         return torch.cat([self.scores(self.block(part)) for part in rows.split(step)])
 
 

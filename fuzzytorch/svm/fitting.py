@@ -138,12 +138,10 @@ class _Task:
             ((self.weights >= 0) & (self.weights < math.inf)).all() and self.weights.any()
         ):
             raise ValueError("sample_weight must be finite, not negative, and not all zero")
-        self.tol, self.epsilon, self.ridge, self.offset = (
-            tol,
-            epsilon,
-            1.0 if penalize_intercept else FREE,
-            0.0,
-        )
+        self.tol = tol
+        self.epsilon = epsilon
+        self.ridge = 1.0 if penalize_intercept else FREE
+        self.offset = 0.0
         if epsilon is None:
             self.y, classes = y, y.unique() if y.is_cuda else torch.from_numpy(np.unique(y.numpy()))
             if len(classes) < 2 or (
@@ -208,10 +206,8 @@ class _Task:
         )
 
     def _checked_gaps(self, proof: Proof, C: float, iterations: int) -> np.ndarray:
-        gaps, advice = (
-            relative_gaps(proof),
-            "scale and centre the columns (preprocess='standard'), or lower C",
-        )
+        gaps = relative_gaps(proof)
+        advice = "scale and centre the columns (preprocess='standard'), or lower C"
         if (
             isinstance(self.kernel, similarity.Precomputed)
             and (proof.dual - proof.primal > 1e-3 * abs(proof.primal)).any()
@@ -260,10 +256,8 @@ class _Task:
                 squares[lines] = space.products((point.weights[lines],), point.weights[lines])[0]
             (proof.primal[lines], proof.dual[lines]), iterations = found, max(iterations, taken)
         gaps = self._checked_gaps(proof, C, iterations)
-        w, intercepts = (
-            point.weights,
-            torch.tensor(point.intercepts + self.offset, device=point.weights.device),
-        )
+        w = point.weights
+        intercepts = torch.tensor(point.intercepts + self.offset, device=point.weights.device)
         with np.errstate(divide="ignore"):
             margins = 1 / np.sqrt(squares.clip(min=0))
         if self.kernel is not None:

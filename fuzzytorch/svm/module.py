@@ -88,10 +88,8 @@ class LinearSVM(nn.Module):
         if features < 1 or classes < 2:
             raise ValueError("a LinearSVM needs at least one feature and two classes")
         lines = 1 if classes == 2 else classes
-        self.weight, self.bias = (
-            nn.Parameter(torch.zeros(lines, features)),
-            nn.Parameter(torch.zeros(lines)),
-        )
+        self.weight = nn.Parameter(torch.zeros(lines, features))
+        self.bias = nn.Parameter(torch.zeros(lines))
 
     @classmethod
     def from_planes(cls, weights: Tensor, intercepts: Tensor) -> Self:

@@ -49,10 +49,8 @@ def loss_of(box: Box, regulariser: np.ndarray, totals: Totals) -> np.ndarray:
 
 
 def _first_sigmas(design: Design, box: Box) -> np.ndarray:
-    sizes, first = (
-        box.targets.abs().mean(1),
-        np.full(len(box.targets), FIRST_SIGMA / design.mean_square),
-    )
+    sizes = box.targets.abs().mean(1)
+    first = np.full(len(box.targets), FIRST_SIGMA / design.mean_square)
     widths = on_host((box.high - box.low).mean(1) / torch.where(sizes > 0, sizes, 1.0)) + 1e-300
     return first if box.hard else np.clip(first, LEAST_SIGMA * widths, widths)
 
@@ -83,10 +81,8 @@ class _Run:
         self.w, self.b, self.base = point.weights.clone(), point.intercepts.copy(), point.alphas
         self.sigma = np.where(point.sigmas > 0, point.sigmas, _first_sigmas(design, box))
         self.problems, self.ceiling = np.arange(len(self.b)), MOST_GROWTH * self.sigma
-        self.scores, self.square = (
-            design.scores(self.w).add_(column(self.b, self.w)),
-            design.products((self.w,), self.w)[0],
-        )
+        self.scores = design.scores(self.w).add_(column(self.b, self.w))
+        self.square = design.products((self.w,), self.w)[0]
         self.alphas, self.pulled = self.base, design.pull(self.base)
         self.gain, self.best = np.full((2, len(self.b)), np.inf)
         self.effort, self.waited = np.zeros((2, len(self.b)))
@@ -135,11 +131,9 @@ class _Run:
             self._advance(ready, alphas, 2 * regulariser, totals)
             alphas, self.free, totals = assess(box, self.scores, self.base, self.sigma)
         self.pulled += design.pull(alphas - self.alphas)
-        self.alphas, self.g, self.g_b = (
-            alphas,
-            self.w - self.pulled,
-            box.ridge * self.b - totals.alphas,
-        )
+        self.alphas = alphas
+        self.g = self.w - self.pulled
+        self.g_b = box.ridge * self.b - totals.alphas
         gap = abs(loss - totals.earned)
         if (near := gap <= allowed).any():
             gap += _unsettled(design, box, self.g, self.g_b, self.free, totals)
@@ -164,10 +158,8 @@ class _Run:
             line,
         )
         w.addcmul_(dw, column(length, w))
-        self.b, self.square = (
-            b + length * db,
-            self.square + length * (2 * along_w + length * along_itself),
-        )
+        self.b = b + length * db
+        self.square = self.square + length * (2 * along_w + length * along_itself)
         self.gain, self.effort = -line[0] * np.maximum(length, 0.5) / 2, self.effort + 1
 
 

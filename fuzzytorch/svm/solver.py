@@ -124,11 +124,9 @@ def solve_box(
             solved, spent = descent.descend(
                 design, part, own, aim, min(visits, (limit - iterations) * design.rows)
             )
-            visits, iterations, stuck = (
-                visits - spent,
-                iterations + spent / design.rows,
-                np.flatnonzero(~solved),
-            )
+            visits = visits - spent
+            iterations = iterations + spent / design.rows
+            stuck = np.flatnonzero(~solved)
         if len(stuck) and iterations < limit:
             rest = own.take(stuck)
             iterations += _newton(

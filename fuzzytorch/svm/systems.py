@@ -77,10 +77,8 @@ class ByFeatures:
         design, problems = self.design, len(free)
         if not len(self.held):
             width = -(-self.side // 8) * 8 if self.by_kernel else self.side
-            self.held, self.products = (
-                torch.zeros_like(free),
-                design.centre.new_zeros(problems, self.side, width),
-            )
+            self.held = torch.zeros_like(free)
+            self.products = design.centre.new_zeros(problems, self.side, width)
         if self.by_kernel:
             arrays = free.numpy(), self.held.numpy(), self.products.numpy()
             sweeps.track_products(*design.arrays(), *arrays, np.zeros(self.products.shape[2]))

@@ -54,15 +54,11 @@ def _parse(lines: pd.Series) -> SparseRows:
     text = pc.utf8_trim_whitespace(pc.list_element(pc.split_pattern(text, "#", max_splits=1), 0))
     filled = as_numpy(pc.not_equal(text, ""))
     words, rows = pc.utf8_split_whitespace(text.filter(filled)), lines.index[filled]
-    firsts, tokens, line = (
-        pc.list_element(words, 0),
-        words.flatten(),
-        as_numpy(pc.list_parent_indices(words)),
-    )
-    labelled, entries = (
-        ~as_numpy(pc.match_substring(firsts, ":")),
-        ~as_numpy(pc.starts_with(tokens, "qid:")),
-    )
+    firsts = pc.list_element(words, 0)
+    tokens = words.flatten()
+    line = as_numpy(pc.list_parent_indices(words))
+    labelled = ~as_numpy(pc.match_substring(firsts, ":"))
+    entries = ~as_numpy(pc.starts_with(tokens, "qid:"))
     entries[as_numpy(words.offsets)[:-1][labelled]] = False
     tokens, line = tokens.filter(entries), line[entries]
     valid = as_numpy(pc.match_substring_regex(tokens, f"^{_ENTRY}$"))

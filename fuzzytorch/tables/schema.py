@@ -134,10 +134,8 @@ class Schema:
         """A missing category is never refused."""
         bad, what = np.isinf(matrix), "infinite values"
         if missing_too and not bad.any():
-            bad, what = (
-                np.isnan(matrix) & [c.kind == "number" for c in self.columns],
-                "NaN, which needs preprocess='standard'",
-            )
+            bad = np.isnan(matrix) & [c.kind == "number" for c in self.columns]
+            what = "NaN, which needs preprocess='standard'"
         at, columns = np.nonzero(bad)
         if len(at):
             at = at[columns == columns[0]]

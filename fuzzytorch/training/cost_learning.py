@@ -115,10 +115,8 @@ def learn_from_labels(
     loop: Loop,
 ) -> edit.Costs:
     """Costs under which a string's nearest neighbours, outside its own group, share its label."""
-    kinds, circles = (
-        torch.from_numpy(labels),
-        torch.from_numpy(np.arange(len(labels)) if groups is None else groups),
-    )
+    kinds = torch.from_numpy(labels)
+    circles = torch.from_numpy(np.arange(len(labels)) if groups is None else groups)
 
     def find(rows: np.ndarray, options: dict[str, Any]) -> Contest:
         parts = []

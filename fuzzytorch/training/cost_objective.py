@@ -126,11 +126,9 @@ class CostObjective(Objective):
 
     def forward(self, batch: Tensor, progress: float) -> Tensor:
         rows, rivals, right = (part[batch.cpu().numpy()] for part in self.contest)
-        a, b, tensors = (
-            self.queries[rows.repeat(rivals.shape[1])],
-            self.choices[rivals.ravel()],
-            self._tensors(),
-        )
+        a = self.queries[rows.repeat(rivals.shape[1])]
+        b = self.choices[rivals.ravel()]
+        tensors = self._tensors()
         like, swaps = tensors.substitute, np.zeros(len(a))
         if self.transpose is not None:  # the soft distance has none, so the hard one places them
             a, swaps = without_transpositions(a, b, self.costs())

@@ -42,10 +42,8 @@ def show(accuracy):
 
 def tables(device):
     """Accuracy on the real tables, in per cent"""
-    stored, rows = (
-        json.loads(Path(__file__).with_name("ebm_accuracy.json").read_text())["accuracy"],
-        {},
-    )
+    stored = json.loads(Path(__file__).with_name("ebm_accuracy.json").read_text())["accuracy"]
+    rows = {}
     for name, path in table_paths().items():
         X, y, groups = read(path)
         data = X.dropna(axis=1, how="all"), y, groups
@@ -106,10 +104,8 @@ def strings(device):
 
     def line(data, name, train, test, target="", **options):
         model = ft.EditNeighborsClassifier(**options, device=device, random_state=0)
-        fit, (right, predict) = (
-            timed(lambda: model.fit(train["string"], train["label"]))[1],
-            timed(lambda: model.score(test["string"], test["label"])),
-        )
+        fit = timed(lambda: model.fit(train["string"], train["label"]))[1]
+        right, predict = timed(lambda: model.score(test["string"], test["label"]))
         print(
             f"| {data} | {name} | {right:.1%} | {fit:.1f} s | {predict:.1f} s | {target} |",
             flush=True,

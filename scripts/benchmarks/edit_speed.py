@@ -202,10 +202,8 @@ def cost_tables(device):
             -table,
         )
         engine = stringzillas.NeedlemanWunschScores(classes, scores, -3, -3)
-        costs, cells = (
-            edit.Costs(3, 3, table, alphabet=letters),
-            sum(map(len, a)) * sum(map(len, b)),
-        )
+        costs = edit.Costs(3, 3, table, alphabet=letters)
+        cells = sum(map(len, a)) * sum(map(len, b))
         peers = {"StringZilla": lambda: -zilla(engine, a, b)}
         race(
             f"integer table, {name}",

@@ -30,10 +30,8 @@ OPTIONS = {
 
 
 def against_rapidfuzz(function, work, a, b, option="unit costs"):
-    (ours, theirs), peer = (
-        OPTIONS[option],
-        process.cdist if function is edit.cdist else process.cpdist,
-    )
+    ours, theirs = OPTIONS[option]
+    peer = process.cdist if function is edit.cdist else process.cpdist
     peers = {
         "RapidFuzz" + ", one thread" * (workers == 1): partial(
             peer, a, b, workers=workers, **theirs
@@ -123,10 +121,8 @@ def other_input(device):
     peers = {"torchmetrics": lambda: theirs(b, a), "RapidFuzz": by_rapidfuzz}
     race("`WordErrorRate`, 5,000 sentences", lambda: ours(b, a), peers, tolerance=1e-5)
     contours = read_strings("letter_contours.csv.gz").sample(4500, random_state=0)
-    strings, labels = (
-        contours["string"].tolist(),
-        np.unique(contours["label"], return_inverse=True)[1],
-    )
+    strings = contours["string"].tolist()
+    labels = np.unique(contours["label"], return_inverse=True)[1]
     model = ft.EditNeighborsClassifier(1, normalize=False, local_scaling=False).fit(
         strings[:4000], labels[:4000]
     )

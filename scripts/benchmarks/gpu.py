@@ -49,10 +49,8 @@ def edit_distance(device):
                 rtol=0,
                 atol=0,
             )
-            time, cells = (
-                best_time(lambda: ft.edit.cdist(tokens, tokens, costs=costs, device=device)),
-                (count * length) ** 2,
-            )
+            time = best_time(lambda: ft.edit.cdist(tokens, tokens, costs=costs, device=device))
+            cells = (count * length) ** 2
             report(
                 f"{name}, {count:,} x {count:,} of {length} ({cells / time / 1e9:,.0f} GCUPS)",
                 time,

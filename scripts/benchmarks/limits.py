@@ -86,10 +86,8 @@ def shares(device):
     print("| Kernel | Reached | Limit | Share |\n|---|--:|--:|--:|")
     tokens = ft.edit.encode(torch.randint(4, (2048, 32)))
     long = ft.edit.encode(torch.randint(4, (256, 300)))
-    model, x = (
-        ft.fuzzy.FuzzyProjection(ft.fuzzy.Fuzzifier(32), 8).requires_grad_(False),
-        torch.randn(1_000_000, 32),
-    )
+    model = ft.fuzzy.FuzzyProjection(ft.fuzzy.Fuzzifier(32), 8).requires_grad_(False)
+    x = torch.randn(1_000_000, 32)
     rows, plane = torch.randn(1_000_000, 100), ft.svm.LinearSVM(100).double()
     for name, call, work, limit in [
         (

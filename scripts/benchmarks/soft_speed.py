@@ -60,14 +60,10 @@ def attributed(device):
     print(HEADER)
     random = np.random.default_rng(0)
     for rows, length in [(1500, 32), (400, 150)]:
-        symbols, values = (
-            random.integers(4, size=(rows, length)),
-            random.uniform(0, 360, (rows, length, 2)),
-        )
-        plain, table = (
-            edit.encode(symbols),
-            edit.Costs(0.7, 0.9, random.random((4, 4)), alphabet=range(4)),
-        )
+        symbols = random.integers(4, size=(rows, length))
+        values = random.uniform(0, 360, (rows, length, 2))
+        plain = edit.encode(symbols)
+        table = edit.Costs(0.7, 0.9, random.random((4, 4)), alphabet=range(4))
         peer = {
             "our cost table": best_time(
                 lambda: edit.cdist(plain, plain, costs=table, device=device)

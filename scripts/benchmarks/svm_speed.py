@@ -206,10 +206,8 @@ def kernels(device):
         rows = np.random.default_rng(0).permutation(len(y))[:10_000]
         X, y, gamma = X[rows], y[rows] % 2, 1 / X.shape[1]
         for C in (1, 100):
-            ours, peer = (
-                ft.SupportVectorClassifier(C, "rbf", gamma=gamma, device=device),
-                SVC(C=C, gamma=gamma, cache_size=1000),
-            )
+            ours = ft.SupportVectorClassifier(C, "rbf", gamma=gamma, device=device)
+            peer = SVC(C=C, gamma=gamma, cache_size=1000)
             times = [best_time(lambda: model.fit(X, y), 0.1, 1) for model in (ours, peer)]
             np.testing.assert_allclose(
                 *(kernel_dual(m, X, 2.0 * y - 1, gamma) for m in (ours, peer)), 2e-4
@@ -229,10 +227,8 @@ def kernels(device):
         report(f"{name}, {y.max() + 1} classes", times[0], {"SVC, one against one": times[1]})
     X = generated(5000, 10)[0]
     y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2]
-    ours, peer = (
-        ft.SupportVectorRegressor(kernel="rbf", gamma=0.1, device=device),
-        SVR(gamma=0.1, cache_size=1000),
-    )
+    ours = ft.SupportVectorRegressor(kernel="rbf", gamma=0.1, device=device)
+    peer = SVR(gamma=0.1, cache_size=1000)
     times = [best_time(lambda: model.fit(X, y), 0.1, 1) for model in (ours, peer)]
     np.testing.assert_allclose(*(kernel_dual(m, X, y, 0.1, 0.1) for m in (ours, peer)), 2e-4)
     report("regression, 5,000 rows", times[0], {"SVR": times[1]})

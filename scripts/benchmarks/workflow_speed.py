@@ -80,10 +80,8 @@ def fitting(device):
             words = (
                 f"fit rows.csv --label label --model svm --device {device} --out model.safetensors"
             )
-            ours, peer = (
-                command_time("-m", "fuzzytorch", *words.split()),
-                command_time("-c", FIT_SCRIPT),
-            )
+            ours = command_time("-m", "fuzzytorch", *words.split())
+            peer = command_time("-c", FIT_SCRIPT)
             models = ft.load("model.safetensors"), pickle.loads(Path("peer.pickle").read_bytes())
             assert np.equal(*(model.predict(X).astype(int) for model in models)).mean() > 0.98
             report(f"{rows:,} x 32", ours, {"LinearSVC script": peer})

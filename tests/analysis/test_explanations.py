@@ -41,10 +41,8 @@ def table(people):
 )
 def test_fuzzy_contributions_sum_to_the_log_odds(table, options):
     model = ft.FuzzyProjectionClassifier(**options, random_state=0).fit(*table)
-    explanation, chances = (
-        ft.explain(model, table[0]),
-        pd.DataFrame(model.predict_proba(table[0]), columns=model.classes_),
-    )
+    explanation = ft.explain(model, table[0])
+    chances = pd.DataFrame(model.predict_proba(table[0]), columns=model.classes_)
     for row, against in [(0, None), (5, "glad"), (9, "angry")]:
         why = explanation.row(row, against)
         odds = np.log(chances[why.prediction][row] / chances[why.against][row])

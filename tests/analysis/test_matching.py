@@ -32,9 +32,9 @@ def match(frame, **options):
 
 def test_against_one_hot_centroids_with_a_class_missing():
     frame = study(0, classes=4).query("by != 1 or y != 2")
-    result, means = (
-        match(frame),
-        pd.get_dummies(frame[list("abcd")].astype(str)).groupby([frame["by"], frame["y"]]).mean(),
+    result = match(frame)
+    means = (
+        pd.get_dummies(frame[list("abcd")].astype(str)).groupby([frame["by"], frame["y"]]).mean()
     )
     centred = [means.loc[g] - means.loc[g].drop(2, errors="ignore").mean() for g in (0, 1)]
     for found, sides in (

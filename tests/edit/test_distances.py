@@ -138,10 +138,8 @@ def test_both_sides_of_every_word_width(on, peer, weights):
 @pytest.mark.parametrize("weights", [(1, 1, 1), (2, 1, 2), (300, 1, 2)])
 def test_both_sides_of_every_lane_count(threads, peer, count, weights):
     threads(3)
-    a, b = (
-        [text(random.randint(0, 12)) for _ in range(200)],
-        [text(random.choice([6, 7, 20])) for _ in range(count)],
-    )
+    a = [text(random.randint(0, 12)) for _ in range(200)]
+    b = [text(random.choice([6, 7, 20])) for _ in range(count)]
     expected = peer(a, b, weights)
     assert_array_equal(edit.cdist(a, b, costs=weights), expected)
     assert_array_equal(

@@ -68,10 +68,8 @@ def test_a_list_whose_first_strings_mislead(strings):
 
 
 def test_tokens_are_equal_as_python_finds_them_and_not_by_their_hashes():
-    a, b = (
-        [[-1], [2**61], [1], [("a", 1)], ["ab"]],
-        [[-2], [1], [1.0], [("a", 1)], [b"ab".decode()]],
-    )
+    a = [[-1], [2**61], [1], [("a", 1)], ["ab"]]
+    b = [[-2], [1], [1.0], [("a", 1)], [b"ab".decode()]]
     assert hash(-1) == hash(-2) and hash(2**61) == hash(1)
     assert edit.paired(a, b).tolist() == [1, 1, 0, 0, 0]
 

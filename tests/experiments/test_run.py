@@ -30,10 +30,8 @@ def test_a_run_leaves_its_record_and_lightning_matches_the_plain_loop(command):
         and "steps" in output.err
     )
     folder = only("outputs/*")
-    predictions, result = (
-        pd.read_parquet(folder / "predictions.parquet"),
-        json.loads((folder / "result.json").read_text()),
-    )
+    predictions = pd.read_parquet(folder / "predictions.parquet")
+    result = json.loads((folder / "result.json").read_text())
     assert predictions.row.tolist() == list(range(150)) and "torch" in result["versions"]
     assert (predictions.label == predictions.prediction).mean() == pytest.approx(
         result["accuracy"]["learned"]

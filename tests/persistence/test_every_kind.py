@@ -27,10 +27,8 @@ def test_every_kind_has_a_saved_file():
 
 @each_file
 def test_files_from_every_release_predict_as_they_did(path):
-    found, expected = (
-        outputs(ft.load(path), rows_for(path)),
-        json.loads(path.with_suffix(".json").read_text()),
-    )
+    found = outputs(ft.load(path), rows_for(path))
+    expected = json.loads(path.with_suffix(".json").read_text())
     for name, values in expected.items():
         if np.array(values).dtype.kind == "f":
             np.testing.assert_allclose(found[name], values, atol=1e-4)

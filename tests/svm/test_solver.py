@@ -44,11 +44,9 @@ def check_optimal(found, x, y, C, weights=1.0, epsilon=None, penalised=False, gr
     a, b = found.alphas.numpy(force=True), found.intercepts.numpy(force=True)
     if gram is None:
         w, centre = found.weights.numpy(force=True), x.mean(0) * (not penalised)
-        scores, square, dual_square = (
-            w @ x.T + b[:, None],
-            (w**2).sum(1),
-            ((a @ (x - centre)) ** 2).sum(1),
-        )
+        scores = w @ x.T + b[:, None]
+        square = (w**2).sum(1)
+        dual_square = ((a @ (x - centre)) ** 2).sum(1)
     else:
         scores, square = a @ gram + b[:, None], (a @ gram * a).sum(1)
         dual_square = square
@@ -112,10 +110,8 @@ def test_any_small_problem_is_solved(where):
     )
     def check(count, width, classes, C, penalised, sparse, epsilon, decades):
         x, y = problem(count, width, classes, count)
-        x, weights = (
-            x * np.logspace(-decades, decades, width),
-            np.arange(count) % 3 + (np.arange(count) < 4) * 0.5,
-        )
+        x = x * np.logspace(-decades, decades, width)
+        weights = np.arange(count) % 3 + (np.arange(count) < 4) * 0.5
         data = torch.tensor(x, device=where)
         options = {"sample_weight": weights, "epsilon": epsilon, "penalize_intercept": penalised}
         found = svm.solve(data.to_sparse() if sparse else data, y, C, **options)
@@ -214,10 +210,8 @@ def test_distances_are_not_a_kernel():
 @pytest.mark.parametrize("sparse", [False, True])
 def test_timestamps_and_other_huge_columns(where, sparse):
     x, y = (torch.tensor(part, device=where) for part in problem())
-    form, stamps = (
-        torch.Tensor.to_sparse_csr if sparse else torch.clone,
-        1.7e9 + 1e8 * torch.rand_like(x[:, :1]),
-    )
+    form = torch.Tensor.to_sparse_csr if sparse else torch.clone
+    stamps = 1.7e9 + 1e8 * torch.rand_like(x[:, :1])
     assert svm.solve(form(x + 1e5), y).objective == pytest.approx(
         svm.solve(x, y).objective, rel=2e-4
     )

@@ -165,10 +165,8 @@ def _within_band(
 ) -> Any:
     """The distances that are within the bound; the others come out above it."""
     (shortest, longest, lengths), length = sizes, len(query)
-    band, words = (
-        bit_columns.band(shortest - length, longest - length, bound),
-        block[3] // LONG_BYTES,
-    )
+    band = bit_columns.band(shortest - length, longest - length, bound)
+    words = block[3] // LONG_BYTES
     done = started = np.int64(0)
     while True:
         check = _next_check(done, length, bound)

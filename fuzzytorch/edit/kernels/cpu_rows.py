@@ -46,10 +46,8 @@ class Rows:
 
     def __init__(self, problem: Problem, backwards: bool = False) -> None:
         """Only a count of edits, which is symmetric, can be taken `backwards`."""
-        self.problem, self.dtype = (
-            problem,
-            np.dtype(np.int32 if problem.counting else problem.working),
-        )
+        self.problem = problem
+        self.dtype = np.dtype(np.int32 if problem.counting else problem.working)
         self.a, self.b = (problem.b, problem.a) if backwards else (problem.a, problem.b)
         self.sides = cpu_pairs.comparable(self.a, self.b) if problem.counting else []
 

@@ -63,11 +63,9 @@ def bits_kernel(
         a_start, a_length, _, b_length, j, target = _locate(
             pair, a_rows, b_rows, a_offsets, b_offsets, columns, out_columns
         )
-        words, distance, symbols = (
-            planes + tl.load(word_starts + j) * PLANES,
-            a_length,
-            text + a_start,
-        )
+        words = planes + tl.load(word_starts + j) * PLANES
+        distance = a_length
+        symbols = text + a_start
         longest_a, longest_b, shortest_a = tl.max(a_length), tl.max(b_length), tl.min(a_length)
         top = 0
         while top < longest_b:
@@ -140,13 +138,11 @@ def table_kernel(
         a_start, a_length, b_start, b_length, _, target = _locate(
             pair, a_rows, b_rows, a_offsets, b_offsets, columns, out_columns
         )
-        longest_a, longest_b, distance, corner, before_corner = (
-            tl.max(a_length),
-            tl.maximum(tl.max(b_length), 1),
-            zero,
-            zero,
-            zero,
-        )
+        longest_a = tl.max(a_length)
+        longest_b = tl.maximum(tl.max(b_length), 1)
+        distance = zero
+        corner = zero
+        before_corner = zero
         top = 0
         while top < longest_b:
             # Entry s + 2 of a row is the strip's position s; the first two border the strip before.
@@ -154,10 +150,8 @@ def table_kernel(
             news = (tl.load(b_symbols + b_start + top - 1, (top > 0) & (top <= b_length), -1),)
             for s in tl.static_range(STRIP):
                 real, at = top + s < b_length, b_start + top + s
-                news, kinds = (
-                    news + (tl.load(b_symbols + at, real, -1),),
-                    kinds + (tl.load(b_classes + at, real, classes - 1),),
-                )
+                news = news + (tl.load(b_symbols + at, real, -1),)
+                kinds = kinds + (tl.load(b_classes + at, real, classes - 1),)
                 gaps = gaps + (tl.load(inserts + at, real, 0.0),)
                 row = row + (row[s + 1] + gaps[s],)
             before_corner, corner, older = row[STRIP], row[STRIP + 1], row
@@ -166,14 +160,10 @@ def table_kernel(
             t = 0
             while t < longest_a:
                 inside, position, border = t < a_length, a_start + t, own_edge + t * 2 * LANES
-                old, delete = (
-                    tl.load(a_symbols + position, inside, 0),
-                    tl.load(deletes + position, inside, 0.0),
-                )
-                costs, match = (
-                    table + tl.load(a_classes + position, inside, 0) * classes,
-                    tl.load(matches + position, inside, 0.0),
-                )
+                old = tl.load(a_symbols + position, inside, 0)
+                delete = tl.load(deletes + position, inside, 0.0)
+                costs = table + tl.load(a_classes + position, inside, 0) * classes
+                match = tl.load(matches + position, inside, 0.0)
                 new = (
                     tl.load(border + LANES, (top > 0) & TRANSPOSE, 0.0),
                     tl.where(top > 0, tl.load(border, top > 0, 0.0), row[1] + delete),

@@ -42,10 +42,8 @@ def soft_kernel(
     """With BACKWARD, it goes on to add each gradient to its `d_` array."""
     XP: tl.constexpr = tl
     lane, program = tl.arange(0, LANES), tl.program_id(0).to(tl.int64)
-    row, kept = (
-        rows + program * row_size * LANES + lane,
-        shares + program * share_size * LANES + lane,
-    )
+    row = rows + program * row_size * LANES + lane
+    kept = shares + program * share_size * LANES + lane
     zero, first = tl.zeros((LANES,), table.dtype.element_ty), program * LANES
     while first < pairs:
         real = first + lane < pairs
@@ -63,10 +61,8 @@ def soft_kernel(
         while i < height:
             a_at = a_start + i
             old, delete = tl.load(a_symbols + a_at, i < n, 0), tl.load(deletes + a_at, i < n, 0.0)
-            costs, match = (
-                table + tl.load(a_classes + a_at, i < n, 0) * width,
-                tl.load(matches + a_at, i < n, 0.0),
-            )
+            costs = table + tl.load(a_classes + a_at, i < n, 0) * width
+            match = tl.load(matches + a_at, i < n, 0.0)
             diagonal, edge = edge, edge + delete
             left, j = edge, columns * 0
             while j < columns:
@@ -106,20 +102,16 @@ def soft_kernel(
                 old, kind = tl.load(a_symbols + a_at, i < n, 0), tl.load(a_classes + a_at, i < n, 0)
                 left, diagonal, deleted, matched, j = zero, zero, zero, zero, columns - 1
                 while j >= 0:
-                    b_at, inside, cell = (
-                        b_start + j,
-                        (i < n) & (j < m),
-                        kept + (i * columns + j) * 2 * LANES,
-                    )
+                    b_at = b_start + j
+                    inside = (i < n) & (j < m)
+                    cell = kept + (i * columns + j) * 2 * LANES
                     flow = tl.where(inside, tl.load(row + j * LANES) + left, 0.0)
                     across, up, left = _soft_flows(XP, flow, tl.load(cell), tl.load(cell + LANES))
                     tl.store(row + j * LANES, up + diagonal, inside)
                     equal = tl.load(b_symbols + b_at, inside, 0) == old
-                    diagonal, deleted, matched = (
-                        across,
-                        deleted + up,
-                        matched + tl.where(equal, across, 0.0),
-                    )
+                    diagonal = across
+                    deleted = deleted + up
+                    matched = matched + tl.where(equal, across, 0.0)
                     _add(d_inserts + b_at, left, inside)
                     entry = own_table + kind * width + tl.load(b_classes + b_at, inside, 0)
                     tl.atomic_add(entry, across, inside & ~equal, sem="relaxed")

@@ -124,11 +124,9 @@ def _next_cell(
     ):
         charge = formulas.apart(xp, x, y, period)
         cost += charge if tariff.only_different is None else xp.where(equal, 0.0, charge)
-    up, delete, insert = (
-        work.row.load((j + 1) * lanes),
-        work.a.gaps.load(i * lanes),
-        work.b.gaps.load(j * lanes),
-    )
+    up = work.row.load((j + 1) * lanes)
+    delete = work.a.gaps.load(i * lanes)
+    insert = work.b.gaps.load(j * lanes)
     if work.shares is None:
         value = formulas.cell(xp, diagonal, left, up, cost, insert, delete)
     else:
@@ -152,11 +150,9 @@ def _look_up(table: Any, olds: Any, news: Any, line: Any, columns: int, pairs: i
 @subroutine
 def _forward(tariff: Any, work: Any, pairs: Any, first: int, out: Any, stop: Any) -> Any:
     """`first` is the cell at which the block's shares start."""
-    rows, columns, lanes = (
-        _lay(tariff.a, pairs, work.a),
-        _lay(tariff.b, pairs, work.b),
-        _lanes(work.row),
-    )
+    rows = _lay(tariff.a, pairs, work.a)
+    columns = _lay(tariff.b, pairs, work.b)
+    lanes = _lanes(work.row)
     left = _zero(work.row)
     _put(work.row, 0, left)
     for j in range(columns):

@@ -97,14 +97,12 @@ def _store_profile(work: Any, row_start: Vector, at: Vector, costs: Vector, dele
 @subroutine
 def _add_profile_row(prices: Any, work: Any, position: int, width: int) -> None:
     """Make the row of the query symbol at `position`, or with -1 the row for padding."""
-    lanes, row, first, last, other, delete = (
-        _block_lanes(work),
-        work.owners[0],
-        0,
-        0,
-        prices.other,
-        prices.other,
-    )
+    lanes = _block_lanes(work)
+    row = work.owners[0]
+    first = 0
+    last = 0
+    other = prices.other
+    delete = prices.other
     if position < 0:
         other = work.lookup[0]
     else:

@@ -103,12 +103,10 @@ def _fetch_ahead(source: Any, row: int, block: int, s: int, members: Any, spans:
 def _forward_turn(turn: int, turns: int, job: Any) -> None:
     source, total, model, maximum_of, out, strips, workspace, registers = job
     frame, table, members, spans, weight = model
-    block, sets, outputs, zero = (
-        lanes_of(table, registers),
-        table.shape[1],
-        len(weight),
-        np.int64(0),
-    )
+    block = lanes_of(table, registers)
+    sets = table.shape[1]
+    outputs = len(weight)
+    zero = np.int64(0)
     strip, units, grades, totals = _buffers(turn, strips, workspace, block, frame.shape[1], outputs)
     for row in _blocks(turn, turns, total, block):
         rows = min(block, total - row)

@@ -127,10 +127,8 @@ def descend(gram: Any, state: Any, terms: Any, dual: float, steps: int) -> Any:
         a_i, a_j = state[ALPHA, i], state[ALPHA, j]
         lead = up - _down(state[EPSILON, j], state[LOW, j], state[HIGH, j], a_j, state[RESIDUAL, j])
         # A step stops at 0, where the slope changes.
-        ceiling, floor = (
-            0.0 if a_i < 0 and i < rows else state[HIGH, i],
-            0.0 if a_j > 0 and j < rows else state[LOW, j],
-        )
+        ceiling = 0.0 if a_i < 0 and i < rows else state[HIGH, i]
+        floor = 0.0 if a_j > 0 and j < rows else state[LOW, j]
         change = min(gain / lead, ceiling - a_i, a_j - floor)
         state[ALPHA, i] = ceiling if change == ceiling - a_i else a_i + change
         state[ALPHA, j] = floor if change == a_j - floor else a_j - change

@@ -138,12 +138,10 @@ def _next_step(*arguments: Vector) -> Any:
 
 @kernel
 def _search(arrays: Any, epsilon: float, sigmas: Any, line: Any, steps: Any) -> None:
-    (problems, rows), (first, linear, quadratic), scores, moves = (
-        arrays[0].shape,
-        line,
-        arrays[3],
-        arrays[5],
-    )
+    problems, rows = arrays[0].shape
+    first, linear, quadratic = line
+    scores = arrays[3]
+    moves = arrays[5]
     for problem in range(problems):
         step, short, long = 1.0, 0.0, np.inf
         for _ in range(MOST_TRIALS):
@@ -174,11 +172,9 @@ def search(
 
     `line` is the slope at 0, and the regulariser's own slope at 0 and curvature.
     """
-    arrays, steps, (first, linear, quadratic) = (
-        (*box[:3], scores, base, moves),
-        np.ones(len(sigmas)),
-        line,
-    )
+    arrays = (*box[:3], scores, base, moves)
+    steps = np.ones(len(sigmas))
+    first, linear, quadratic = line
     if fused(scores):
         _search(tuple(a.numpy() for a in arrays), box.epsilon, sigmas, line, steps)
         return steps

@@ -189,11 +189,9 @@ def descend(
         overstep = OVERSTEP if state[6] > PASSES_BEFORE_OVERSTEP * len(order) else 1.0
         gap, violation, moved, kept = 0.0, 0.0, 1, 0
         for place in range(count):
-            i, soon, later = (
-                order[place],
-                order[min(place + AHEAD, count - 1)],
-                order[min(place + 2 * AHEAD, count - 1)],
-            )
+            i = order[place]
+            soon = order[min(place + AHEAD, count - 1)]
+            later = order[min(place + 2 * AHEAD, count - 1)]
             _prefetch(rows, later * 5)
             _fetch(dense, sparse, soon, later)
             alpha, rate = rows[i, 3], rows[i, 4]
