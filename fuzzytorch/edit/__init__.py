@@ -3,8 +3,9 @@
 from fuzzytorch.edit.alignment import Alignment, Edit, align, counts
 from fuzzytorch.edit.costs import Costs
 from fuzzytorch.edit.distances import cdist, paired, topk, within
-from fuzzytorch.edit.encoding import Attributed, Encoded, encode
+from fuzzytorch.edit.encoding import Attributed, Encoded
 from fuzzytorch.edit.module import EditDistance
+from fuzzytorch.edit.reading import encode
 from fuzzytorch.edit.shapes import (
     segment_costs,
     segments_from_chain,

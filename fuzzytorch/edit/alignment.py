@@ -123,7 +123,8 @@ def align(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
     """
     if not options and (script := cpu_small.script(a, b)) is not None:
         return Alignment(a, b, script, 1, len(script) - script.count(MATCH))
-    return align_first([a], [b], **options)
+    # Two lists would share an alphabet, in which b's 1.0 would become a's 1.
+    return align_first((a,), (b,), **options)
 
 
 def align_first(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:

@@ -335,8 +335,9 @@ UNIT = Costs()
 _of_numbers = lru_cache(32)(Costs)
 
 
+# In both, the concrete types come first because they are much quicker to test.
 def _is_number(value: Any) -> bool:
-    return isinstance(value, (int, float, Real))  # the first two are much quicker to test
+    return isinstance(value, (int, float, Real))
 
 
 def as_costs(costs: Any) -> Costs:

@@ -96,22 +96,10 @@ def price(a: Encoded, b: Encoded, costs: Costs, dtype: Any, backwards: bool = Fa
         (side.attributes[0] for side in (b, a) if side.attributes is not None and len(side.ids)),
         np.zeros(len(periods)),
     )
-    deleting = _side(
-        a,
-        costs,
-        _gap_costs(a, costs, costs.deletions, costs.deletions_after),
-        periods,
-        origin,
-        dtype,
-    )
-    inserting = _side(
-        b,
-        costs,
-        _gap_costs(b, costs, costs.insertions, costs.insertions_after),
-        periods,
-        origin,
-        dtype,
-    )
+    deletes = _gap_costs(a, costs, costs.deletions, costs.deletions_after)
+    inserts = _gap_costs(b, costs, costs.insertions, costs.insertions_after)
+    deleting = _side(a, costs, deletes, periods, origin, dtype)
+    inserting = _side(b, costs, inserts, periods, origin, dtype)
     same = b.number(a.alphabet)
     pairs = _substitutions(a, b, costs, same)
     if backwards:

@@ -17,8 +17,9 @@ from fuzzytorch.backend.choice import (
     resolve_device,
 )
 from fuzzytorch.edit.costs import as_costs
-from fuzzytorch.edit.encoding import Encoded, encode_both, numbered
+from fuzzytorch.edit.encoding import Encoded, numbered
 from fuzzytorch.edit.pricing import Prices, price
+from fuzzytorch.edit.reading import encode_both
 
 Normalize = bool | Literal["max", "sum"]
 

@@ -12,7 +12,7 @@ from fuzzytorch.backend.choice import Backend
 from fuzzytorch.backend.lanes import VECTOR_BYTES
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.edit.costs import symbols_of
-from fuzzytorch.edit.encoding import Attributed, Encoded, encode
+from fuzzytorch.edit.encoding import Attributed, Encoded
 from fuzzytorch.edit.kernels import formulas
 from fuzzytorch.edit.kernels.soft_operator import soft_distances
 from fuzzytorch.edit.pricing import preceding
@@ -23,6 +23,7 @@ from fuzzytorch.edit.problem import (
     kernel_backend,
     normalisation_of,
 )
+from fuzzytorch.edit.reading import encode
 from fuzzytorch.edit.tariff import Positions
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fuzzytorch.edit.encoding import Encoded, encode
+from fuzzytorch.edit.encoding import Encoded
 from fuzzytorch.edit.kernels.words import number_words
+from fuzzytorch.edit.reading import encode
 
 
 def encode_words(strings: list[str]) -> Encoded:

@@ -55,7 +55,8 @@ def hinge_loss(
     if classes == 1:
         short = 1 - torch.where(targets[:, None] > 0, scores, -scores)
     elif multiclass == "ovr":
-        short = scores * torch.ones_like(scores).scatter_(1, targets.long().unsqueeze(1), -1) + 1
+        signs = torch.ones(scores.shape, dtype=scores.dtype, device=scores.device)
+        short = scores * signs.scatter_(1, targets.long().unsqueeze(1), -1) + 1
     else:
         right = targets[:, None] == torch.arange(classes, device=scores.device)
         rival = scores.masked_fill(right, -torch.inf).amax(1, keepdim=True)

@@ -83,3 +83,4 @@ def test_a_script_reads_as_a_list():
     steps = [edit.Edit("delete", 0, 0, "a", None, 1), edit.Edit("match", 1, 0, "b", "b", 0)]
     assert script == steps == script[:] and script[-1] == steps[-1] and repr(script) == repr(steps)
     assert pickle.loads(pickle.dumps(script)) == script and not edit.align("", "")
+    assert repr(edit.align([1], [1.0])[0].new) == "1.0"

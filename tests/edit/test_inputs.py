@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from fuzzytorch import edit
-from fuzzytorch.edit import encoding
+from fuzzytorch.edit import reading
 
 WORDS = ["", "ab", "b\0a", "ÿb", "abba"]
 EXPECTED = [[0, 2, 3, 2, 4], [2, 0, 3, 1, 2], [3, 3, 0, 3, 2], [2, 1, 3, 0, 3], [4, 2, 2, 3, 0]]
@@ -75,7 +75,7 @@ def test_tokens_are_equal_as_python_finds_them_and_not_by_their_hashes():
 
 
 def test_more_distinct_tokens_than_the_first_table_holds(monkeypatch):
-    monkeypatch.setattr(encoding, "FIRST_DISTINCT_TOKENS", 2)
+    monkeypatch.setattr(reading, "FIRST_DISTINCT_TOKENS", 2)
     lists = [[f"w{i * j % 211}" for i in range(j)] for j in (0, 1, 300, 5, 0, 90)]
     encoded = edit.encode(lists)
     assert [encoded.symbols(row) for row in range(len(lists))] == lists
@@ -115,6 +115,7 @@ def test_empty_collections():
         (lambda: edit.paired([["a"], ["b"]], [["a"], None]), "item 1 is None"),
         (lambda: edit.cdist(WORDS, WORDS, workers=2), "unknown keyword 'workers'"),
         (lambda: edit.cdist(WORDS, WORDS, normalize=[]), "normalize must"),
+        (lambda: [edit.cdist(WORDS, WORDS, normalize=n) for n in (True, 1)], "normalize must"),
         (lambda: edit.topk(WORDS, WORDS, 0), "k must"),
         (lambda: edit.within(WORDS, None, -1), "radius"),
         (lambda: edit.cdist(WORDS, WORDS, device="cuda:99"), "CUDA"),

@@ -63,11 +63,12 @@ def _plan(
     if others:
         return None
     try:
-        costs, key = UNIT if costs is None else as_costs(costs), (cutoff, normalize, device)
+        costs = UNIT if costs is None else as_costs(costs)
+        key = cutoff, normalize, device, type(cutoff), type(normalize)
         if (plan := costs.tables.get(key, key)) is key:
             if len(costs.tables) > MOST_PLANS:
                 costs.tables.clear()
-            plan = costs.tables[key] = _new_plan(costs, *key)
+            plan = costs.tables[key] = _new_plan(costs, cutoff, normalize, device)
         return plan
     except (TypeError, ValueError):  # the general route names it, if it is a fault there too
         return None

@@ -1,0 +1,236 @@
+"""From any collection of sequences to `Encoded`."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fuzzytorch.backend.choice import CPU
+from fuzzytorch.edit.encoding import (
+    LATIN_1,
+    Attributed,
+    Encoded,
+    concatenate,
+    from_code_points,
+    number_codes,
+    offsets_of,
+)
+from fuzzytorch.edit.kernels import scan
+
+LONGEST = 10_000_000
+FIRST_DISTINCT_TOKENS = 1 << 13
+
+
+def _from_text(strings: list, as_bytes: bool) -> Encoded | None:
+    """None unless all are strings."""
+    codes: np.ndarray = np.empty(16 * len(strings) + 4 * scan.PADDING, np.uint8)
+    offsets, row, longest = np.zeros(len(strings) + 1, np.int64), 0, 0
+    while True:
+        row, longest_read, length = scan.read_text(id(strings), row, codes, offsets)
+        longest, used = max(longest, longest_read), int(offsets[row])
+        if row == len(offsets) - 1:
+            break
+        if length < 0:
+            return None
+        needed, before = used + length + scan.PADDING, codes
+        expected = min(needed * len(strings) // (row + 1) * 5 // 4, max(2 * needed, 1 << 26))
+        codes = np.empty(expected, before.dtype if needed > len(before) else np.uint32)
+        codes[:used] = before[:used]
+    if as_bytes and codes.itemsize == 1:
+        encoded = Encoded(codes[: used + scan.PADDING], offsets, LATIN_1)
+    else:
+        encoded = from_code_points(codes, offsets)
+    vars(encoded)["longest"] = longest
+    return encoded
+
+
+def _token_table(known: list, room: int) -> tuple[list, tuple]:
+    """An alphabet of the known tokens, and the arguments by which `scan.number_tokens` adds to it."""
+    alphabet, lists, ends = list[Any](), [known], np.array([0, len(known)])
+    table = id(alphabet), np.zeros(4 * room, np.int32), np.zeros((room + 1, 2), np.int64)
+    scan.number_tokens(id(lists), 0, ends, np.empty(len(known), np.int32), *table)
+    return alphabet, table
+
+
+def _from_tokens(lists: list, device: torch.device = CPU) -> Encoded | None:
+    """None unless all are lists."""
+    offsets, alphabet, row = np.zeros(len(lists) + 1, np.int64), list[Any](), 0
+    if not scan.measure_lists(id(lists), offsets):
+        return None
+    ids, room = np.empty(offsets[-1], np.int32), FIRST_DISTINCT_TOKENS
+    while row < len(lists):
+        room = min(room, 1 << len(ids).bit_length())
+        alphabet, table = _token_table(alphabet, room)
+        try:
+            row, room = scan.number_tokens(id(lists), row, offsets, ids, *table), 4 * room
+        except TypeError as error:
+            raise TypeError(
+                f"tokens must be hashable, such as words or integers: {error}"
+            ) from None
+    plain = set(map(type, alphabet)) <= {str, int}
+    if not plain and any(t is None or isinstance(t, Tensor) or t != t for t in alphabet):
+        raise ValueError("a token is None, NaN or a tensor; give plain values")
+    return Encoded(ids, offsets, tuple(alphabet), device=device)
+
+
+def _tokens(row: int, sequence: Any) -> Sequence[Hashable]:
+    if isinstance(sequence, bytes | bytearray):
+        return sequence.decode("latin-1")
+    if isinstance(sequence, np.ndarray | Tensor) and sequence.ndim == 1:
+        return sequence.tolist()
+    if not isinstance(sequence, Sequence):
+        raise TypeError(f"item {row} is {sequence!r:.40}, not a string, bytes or a list of tokens")
+    return sequence
+
+
+def _from_items(items: list) -> Encoded:
+    if isinstance(items[0], Attributed):
+        return _from_attributed(items)
+    if all(
+        isinstance(item, Encoded) and len(item) == 1 for item in items
+    ):  # as scikit-learn splits one
+        return concatenate(items)
+    if (found := _from_tokens(items.copy())) is not None:
+        return found
+    sequences = [_tokens(row, item) for row, item in enumerate(items)]
+    if (found := _from_text(sequences, False)) is not None:
+        return found
+    lists = [sequence if type(sequence) is list else list(sequence) for sequence in sequences]
+    return _from_tokens(lists, items[0].device if isinstance(items[0], Tensor) else CPU)  # type: ignore[return-value]
+
+
+def _from_attributed(items: Sequence[Any]) -> Encoded:
+    blocks, periods = [], None
+    for row, item in enumerate(items):
+        if not isinstance(item, Attributed):
+            raise TypeError(f"row {row} has no attributes, where row 0 has")
+        values, length = item.attributes, len(_tokens(row, item.symbols))
+        try:
+            block = np.asarray(
+                values.numpy(force=True) if isinstance(values, Tensor) else values, float
+            )
+        except (TypeError, ValueError):
+            raise ValueError(f"row {row}: attributes must be numbers, (length, count)") from None
+        block = block[:, None] if block.ndim == 1 else block
+        if block.ndim != 2 or len(block) != length:
+            raise ValueError(
+                f"row {row} has {length} symbols but attributes of shape {block.shape}"
+            )
+        if not np.isfinite(block).all():
+            raise ValueError(f"row {row} has a NaN or infinite attribute")
+        own = tuple(item.periods or [None] * block.shape[1])
+        if length and (own != (periods := periods or own) or len(own) != block.shape[1]):
+            raise ValueError(
+                f"row {row} has {block.shape[1]} attributes with periods {own}; expected {periods}"
+            )
+        if not all(period is None or 0 < period < np.inf for period in own):
+            raise ValueError(f"row {row}: a period must be None or positive, not {own}")
+        blocks += [block] * bool(length)
+    plain = encode([item.symbols for item in items])
+    attributes = np.concatenate(blocks) if blocks else None
+    device = items[0].attributes.device if isinstance(items[0].attributes, Tensor) else plain.device
+    return Encoded(plain.ids, plain.offsets, plain.alphabet, attributes, periods or (), device)
+
+
+def check_padded(tokens: Tensor, lengths: Any) -> Tensor:
+    """The lengths of (sequences, width) integer tokens, as an int64 tensor beside them."""
+    if tokens.ndim != 2 or tokens.is_floating_point() or tokens.is_complex():
+        raise ValueError(
+            f"padded tokens must be (sequences, width) integers, not {tuple(tokens.shape)} of {tokens.dtype}"
+        )
+    rows, width = tokens.shape
+    if lengths is None:
+        return torch.full((rows,), width, device=tokens.device)
+    lengths = torch.as_tensor(lengths)
+    if lengths.shape != (rows,) or (lengths.is_floating_point() and rows):
+        raise ValueError(
+            f"lengths must be {rows} integers, not {tuple(lengths.shape)} of {lengths.dtype}"
+        )
+    if (outside := (lengths < 0) | (lengths > width)).any():
+        row = int(outside.nonzero()[0])
+        raise ValueError(
+            f"row {row} has length {int(lengths[row])}, but the padded width is {width}"
+        )
+    return lengths.to(tokens.device, torch.int64)
+
+
+def _from_padded(tokens: Tensor, lengths: Any) -> Encoded:
+    counts, flat = check_padded(tokens, lengths).cpu().numpy(), tokens.numpy(force=True)
+    flat = flat.ravel() if lengths is None else flat[np.arange(tokens.shape[1]) < counts[:, None]]
+    flat, offsets = flat.astype(np.int64, copy=False), offsets_of(counts)
+    if len(flat) and (span := int(flat.max()) - (low := int(flat.min())) + 1) < 4 * len(flat):
+        ids, alphabet = number_codes(flat - low if low else flat, span)
+        symbols = (low + symbol for symbol in alphabet)
+    else:
+        distinct, ids = np.unique(flat, return_inverse=True)
+        symbols = distinct.tolist()
+    return Encoded(ids.astype(np.int32, copy=False), offsets, tuple(symbols), device=tokens.device)
+
+
+def _is_padded(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 2 and value.dtype.kind in "iu"
+    return isinstance(value, Tensor) and value.ndim == 2
+
+
+def _encode(sequences: Any, lengths: Any, as_bytes: bool) -> Encoded:
+    if type(sequences) is not list:
+        if type(sequences) is tuple and len(sequences) == 2 and _is_padded(sequences[0]):
+            sequences, lengths = sequences
+        if isinstance(sequences, Tensor) or _is_padded(sequences):
+            return _from_padded(
+                sequences if isinstance(sequences, Tensor) else torch.tensor(sequences), lengths
+            )
+        if isinstance(sequences, str | bytes | bytearray | Attributed):
+            raise TypeError(
+                f"expected a list of sequences, not a lone one: write [{sequences!r:.30}]"
+            )
+        if (
+            isinstance(sequences, Mapping | Set)
+            or hasattr(sequences, "columns")
+            or not isinstance(sequences, Iterable)
+        ):
+            raise TypeError(
+                f"expected a list or one column of sequences, not a {type(sequences).__name__}"
+            )
+        convert = getattr(sequences, "to_pylist", None) or getattr(sequences, "tolist", None)
+        sequences = list(convert() if convert else sequences)
+    if lengths is not None:
+        raise ValueError("lengths go with a padded integer tensor")
+    text = _from_text(sequences, as_bytes)
+    return _from_items(sequences) if text is None else text
+
+
+def encode(sequences: Any, lengths: Any = None) -> Encoded:
+    """Encode a collection once, to search it many times.
+
+    It takes a list, or a pandas or Arrow column, of strings (by code point), bytes, token lists or
+    `Attributed` strings; or a padded integer tensor with its `lengths`. Every function here takes
+    the same things directly, a tensor as `(tokens, lengths)`.
+    """
+    return encode_for_call(sequences, False, lengths)
+
+
+def encode_both(a: Any, b: Any, counting: bool) -> tuple[Encoded, Encoded]:
+    """Where edits are only counted, one alphabet for both spares matching one with the other."""
+    if b is a:
+        return (encoded := encode_for_call(a, counting)), encoded
+    lists = counting and type(a) is list is type(b) and a and type(a[0]) is list
+    if not lists or (both := _from_tokens(a + b)) is None or both.longest > LONGEST:
+        return encode_for_call(a, counting), encode_for_call(b, counting)
+    end, offsets = both.offsets[len(a)], both.offsets
+    first = Encoded(both.ids[:end], offsets[: len(a) + 1], both.alphabet)
+    return first, Encoded(both.ids[end:], offsets[len(a) :] - end, both.alphabet)
+
+
+def encode_for_call(sequences: Any, as_bytes: bool, lengths: Any = None) -> Encoded:
+    """With `as_bytes`, Latin-1 text is its own numbering: uint8 `ids` that end in padding."""
+    if isinstance(sequences, Encoded):
+        return sequences
+    encoded = _encode(sequences, lengths, as_bytes)
+    if len(encoded.ids) > LONGEST and encoded.longest > LONGEST:
+        row = encoded.lengths.argmax()
+        raise ValueError(f"item {row} has {encoded.longest:,} symbols; the limit is {LONGEST:,}")
+    return encoded
