@@ -198,9 +198,11 @@ def _choose(
         ):
             break
         trial = search.best_of(fuzzifier, count, [Freedom(max(least, f), f) for f in freedoms])
-        if prototypes is None and trial.error >= best.error - LEAST_GAIN / len(search.held.x):
+        gain = (best.error - trial.error) * len(search.held.x)
+        if prototypes is not None or gain > LEAST_GAIN:
+            best, freedoms = trial, (trial.freedom.prototypes / 5, trial.freedom.prototypes)
+        if gain <= count * LEAST_GAIN:  # returns diminish, so still more would gain too little
             break
-        best, freedoms = trial, (trial.freedom.prototypes / 5, trial.freedom.prototypes)
     if rows >= FEW_ROWS and (other := placed(FINE_SETS)) is not None:
         tighter = Freedom(*(f / 5 for f in best.freedom))
         trial = search.best_of(other, len(best.centroids), [tighter, best.freedom])
