@@ -196,7 +196,8 @@ def _encode(sequences: Any, lengths: Any, as_bytes: bool) -> Encoded:
                 f"expected a list or one column of sequences, not a {type(sequences).__name__}"
             )
         convert = getattr(sequences, "to_pylist", None) or getattr(sequences, "tolist", None)
-        sequences = list(convert() if convert else sequences)
+        sequences = convert() if convert else sequences
+        sequences = sequences if type(sequences) is list else list(sequences)
     if lengths is not None:
         raise ValueError("lengths go with a padded integer tensor")
     text = _from_text(sequences, as_bytes)

@@ -160,9 +160,10 @@ def soft_paired(
     y = _attributes(b_attributes, b, news, count, table)
     if not len(olds):
         return table.sum().expand(0)
-    if torch.is_grad_enabled() and any(
+    learning = torch.is_grad_enabled() and any(
         t is not None and t.requires_grad for t in (*costs[1:5], x, y)
-    ):
+    )
+    if learning:
         largest = 2 * VECTOR_BYTES * float((olds.lengths * news.lengths).max())
         require_memory(
             largest, "the gradient for sequences this long", "cut them into parts", table.device
@@ -180,5 +181,5 @@ def soft_paired(
     turns = table.new_zeros(0) if weights is None else 2 * weights[0]
     wraps = tuple(map(bool, periods))
     different = bool(count) and costs.attribute_rule == "different"
-    raw = soft_distances(engine, first, second, table, turns, wraps, different)
+    raw = soft_distances(engine, first, second, table, turns, wraps, different, learning)
     return raw * unit / divisors(normalisation, olds.lengths, news.lengths, raw.device)

@@ -70,10 +70,9 @@ def soft_distances(
     periods: Tensor,
     wraps: tuple[bool, ...],
     only_different: bool,
+    learning: bool,
 ) -> Tensor:
     """-log2 of the sum of 2^-cost over all alignments of each pair."""
     # Asked for only here, because asking imports the compiler, which takes a second.
     apply = torch.compiler.disable(_Soft.apply) if torch.compiler.is_compiling() else _Soft.apply
-    tensors = *a, *b, table, periods
-    learning = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-    return apply((backend, wraps, only_different or None), learning, *tensors)
+    return apply((backend, wraps, only_different or None), learning, *a, *b, table, periods)
