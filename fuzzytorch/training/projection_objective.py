@@ -1,13 +1,14 @@
 """The loss that learns sets and prototypes, for several candidate models at once."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
 from fuzzytorch.training.loop import Objective
+from fuzzytorch.training.projection_prior import Freedom, Prior
 from fuzzytorch.training.rows import Rows
 
 CENTROID_RATE = 0.5  # in score units, shared among the columns
@@ -17,15 +18,8 @@ SET_FREEDOM = 0.1  # prior variance of a set's shift, in widths, and of its log 
 FIRST_SHARPNESS, LAST_SHARPNESS = 0.5, 8.0
 
 
-class Freedom(NamedTuple):
-    """Prior variances, in squared score units: the larger, the closer the fit."""
-
-    classes: float  # of a class's mean prototype about the mean of all
-    prototypes: float  # of a prototype about its class's mean
-
-
 class ProjectionObjective(Objective):
-    """Cross-entropy, plus Gaussian priors that pull classes together and sets towards their start.
+    """Cross-entropy, plus priors that pull classes together and sets towards their start.
 
     `centroids` is (prototypes, classes, heads, sets). Heads are separate models on the same sets,
     each with its own `Freedom` and the rows that its line of `seen`, (heads, rows), marks. One wide
@@ -48,9 +42,7 @@ class ProjectionObjective(Objective):
         self.data, self.rows = rows, len(rows.x)
         weights = rows.weights[None] if seen is None else rows.weights * seen
         self.row_weights = (weights / -weights.mean(1, keepdim=True)).to(centroids)
-        # Each prior, as a weight on a mean square over prototypes: (heads, 1).
-        share = 1 / (2 * self.rows * len(freedoms) * len(centroids))
-        self.between, self.within = (share / centroids.new_tensor(freedoms)).split(1, dim=1)
+        self.prior = Prior(fuzzifier.placed, freedoms).to(centroids)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         groups = [
@@ -84,16 +76,7 @@ class ProjectionObjective(Objective):
         fit = (
             scores.log_softmax(0).gather(0, labels) * self.row_weights.index_select(1, batch)
         ).mean()
-        return fit + self._prior(weight)
-
-    def _prior(self, weight: Tensor) -> Tensor:
-        # Deviations sum to zero, so the prior's gradient is a constant times each of them.
-        with torch.no_grad():
-            means = weight.mean(0)
-            pull = (means - means.mean(0)) * self.between + (weight - means) * self.within
-        return torch.dot(weight.flatten(), 2 * pull.flatten()) - torch.dot(
-            weight.detach().flatten(), pull.flatten()
-        )
+        return fit + self.prior(weight) / self.rows
 
     def model(self) -> FuzzyProjection:
         """The first head, with unit prototypes."""

@@ -12,7 +12,8 @@ from torch import Tensor
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection
 from fuzzytorch.training.calibration import fit_temperature
 from fuzzytorch.training.loop import Loop, Schedule, steps
-from fuzzytorch.training.projection_objective import Freedom, ProjectionObjective
+from fuzzytorch.training.projection_objective import ProjectionObjective
+from fuzzytorch.training.projection_prior import Freedom
 from fuzzytorch.training.projection_start import starting_centroids
 from fuzzytorch.training.rows import Rows
 from fuzzytorch.training.splits import assign_folds
