@@ -172,6 +172,8 @@ def class_factors(class_weight: Mapping[Any, float], classes: np.ndarray) -> np.
 
 def with_class_weights(weights: np.ndarray, labels: Labels, class_weight: Any) -> np.ndarray:
     """Row weights times class weights; "balanced" gives every class the same total."""
+    if class_weight is None and weights.all():
+        return weights
     totals = np.bincount(labels.codes, weights, len(labels.classes))
     if class_weight is None:
         factors = np.ones(len(totals))

@@ -17,8 +17,9 @@ from fuzzytorch.svm.newton import Goal
 from fuzzytorch.svm.systems import fits_square
 
 SECONDS_A_CALL = 0.05
-NEWTON_STEPS_WORTH = 20  # how long the opening may take
-CHECKS = 6  # on its progress, in that time
+NEWTON_STEPS = 20  # that a problem typically takes: the time that descent has to beat
+CHECKS = 3  # on its progress, in that time
+MOST_OVERRUN = 4  # times that time, for a descent that stays on course
 INTERCEPT_SHARE = 0.1  # a free intercept moves as a feature of this share of a row's squared length
 
 
@@ -29,31 +30,34 @@ def _seconds_a_visit(design: Design) -> float:
     return 1.5e-8 + design.cells / design.rows * per_cell
 
 
-def affordable_visits(design: Design, problems: int) -> float:
+def visits_to_beat(design: Design, problems: int) -> float:
     """Visits to a row, or to a pair of rows of a Gram matrix, for each problem."""
-    side, step = min(design.rows, design.features), 1.5e-4 / problems + 1e-8 * design.rows
+    # A step's fixed cost is shared only among those problems that descent leaves unsolved.
+    side, step = min(design.rows, design.features), 2e-4 / problems**0.5 + 1e-8 * design.rows
     if isinstance(design, Gram):
         step += 1.2e-9 * design.cells + 2e-12 * side**3
     else:
         step += 2e-10 * design.cells + (
             1e-11 * side**3 if fits_square(design, side) else 3e-8 * design.cells
         )
-    return NEWTON_STEPS_WORTH * step / _seconds_a_visit(design)
+    return NEWTON_STEPS * step / _seconds_a_visit(design)
 
 
 class _Descent:
     """On NumPy views of the box and the point, one problem at a time."""
 
-    def __init__(self, design: Design, box: Box, point: Point, goal: Goal, visits: float) -> None:
-        self.design, self.box, self.goal, self.visits = design, box, goal, visits
+    def __init__(self, design: Design, box: Box, point: Point, goal: Goal, most: float) -> None:
+        self.design, self.box, self.goal = design, box, goal
         self.targets, self.low, self.high, self.alphas = (
             part.numpy() for part in (*box[:3], point.alphas)
         )
         self.intercepts = point.intercepts
         self.squares = design.squares.numpy()
         self.stop = stop_flag()
-        self.call = min(SECONDS_A_CALL / _seconds_a_visit(design), visits / CHECKS)
+        self.to_beat = visits_to_beat(design, len(point.sigmas))
+        self.call = min(SECONDS_A_CALL / _seconds_a_visit(design), self.to_beat / CHECKS)
         self.can_give_up = fits_square(design, design.features) and design.rows > design.features
+        self.visits = min(most, self.to_beat * (MOST_OVERRUN if self.can_give_up else 1))
         self.pulled = (
             design.pull(point.alphas) if self.alphas.any() else torch.zeros_like(point.weights)
         )
@@ -72,6 +76,12 @@ class _Descent:
             if self.stop[0] or spent >= self.visits
             else int(min(self.call, self.visits - spent)) + 1
         )
+
+    def _falls_behind(self, spent: float, gap: float) -> bool:
+        """Whether the rest would take longer than Newton's method, at the rate so far."""
+        if not self.can_give_up or spent < self.to_beat / CHECKS:
+            return False
+        return gap > self.goal.relative ** (spent / (spent + self.to_beat))
 
     def by_rows(self, k: int) -> tuple[bool, float]:
         design, box, solved = self.design, self.box, False
@@ -103,12 +113,7 @@ class _Descent:
             solved = sweeps.descend(
                 *fixed, (box.epsilon, rho, not box.ridge, *self.goal), state, visits
             )
-            # To finish in time, it should by now be well over halfway there, on a log scale.
-            if (
-                state[6] >= self.visits / CHECKS
-                and state[8] > 3 * self.goal.relative ** (state[6] / self.visits) ** 0.5
-                and self.can_give_up
-            ):
+            if self._falls_behind(state[6], state[8]):
                 break
         self.alphas[k], self.intercepts[k] = rows[:, 3], state[0]
         return solved, state[6]
@@ -133,10 +138,10 @@ class _Descent:
 
 
 def descend(
-    design: Design, box: Box, point: Point, goal: Goal, visits: float
+    design: Design, box: Box, point: Point, goal: Goal, most_visits: float
 ) -> tuple[np.ndarray, float]:
     """Improve `point` in place. Returns which problems seem solved, and the most visits that one took."""
-    descent, count = _Descent(design, box, point, goal, visits), len(point.sigmas)
+    descent, count = _Descent(design, box, point, goal, most_visits), len(point.sigmas)
     method = descent.by_pairs if isinstance(design, Gram) else descent.by_rows
     solved, spent = np.zeros(count, bool), np.zeros(count)
 
@@ -144,7 +149,7 @@ def descend(
         for k in (k for piece in pieces for k in range(*piece)):
             solved[k], spent[k] = method(k)
 
-    seconds = count * min(visits, 10 * design.rows) * _seconds_a_visit(design)
+    seconds = count * min(descent.visits, 10 * design.rows) * _seconds_a_visit(design)
     share(work, count, seconds, stop=descent.stop if count > 1 else None)
     point.weights[:] = descent.pulled
     return solved, spent.max()

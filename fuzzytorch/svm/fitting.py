@@ -96,6 +96,13 @@ def _design(x: Tensor, kernel: str, centred: bool) -> Design:
     return design
 
 
+def _distinct(y: Tensor) -> Tensor:
+    """Counting class numbers is many times quicker than sorting them."""
+    if y.dtype == torch.int64 and 0 <= int(y.min()) <= int(y.max()) < len(y):
+        return y.bincount().nonzero()[:, 0]
+    return y.unique()
+
+
 class _Task:
     """Checked arguments, and whatever all classes and all values of C can share."""
 
@@ -143,7 +150,7 @@ class _Task:
         self.ridge = 1.0 if penalize_intercept else FREE
         self.offset = 0.0
         if epsilon is None:
-            self.y, classes = y, y.unique() if y.is_cuda else torch.from_numpy(np.unique(y.numpy()))
+            self.y, classes = y, _distinct(y)
             if len(classes) < 2 or (
                 sample_weight is not None and (seen := y[self.weights > 0]).eq(seen[0]).all()
             ):

@@ -62,34 +62,31 @@ def bounds(
     return Proof(regulariser + loss_of(box, regulariser, totals), dual), totals
 
 
-def prove(design: Design, box: Box, point: Point) -> Proof:
+def prove(design: Design, box: Box, point: Point, goal: Goal) -> Proof:
     """Both objectives, worked out afresh from a point that this makes feasible."""
     w, b, alphas, _ = point
     if not box.ridge:
         balance(box, alphas)
     if design.final:
         w[:] = alphas
-    pulled = design.pull(alphas)
-    squares = (design.products((v,), v)[0] for v in (w, pulled))
-    proof, totals = bounds(box, design.scores(w).add_(column(b, w)), alphas, b, *squares)
+    square, dual_square = (design.products((v,), v)[0] for v in (w, design.pull(alphas)))
+    scores = design.scores(w).add_(column(b, w))
+    proof, totals = bounds(box, scores, alphas, b, square, dual_square)
+    short = ~(proof.primal - proof.dual <= goal.allowed(proof.primal))
     if box.hard:
         stretch = 1 / np.where(totals.worst < NO_LIMIT, 1 - totals.worst / NO_LIMIT, 1)
-        w *= column(stretch, w)
-        b *= stretch
-    return proof
-
-
-def _nudged(design: Design, box: Box, point: Point, proof: Proof, goal: Goal) -> Proof:
-    """Where C is huge, rounding alone leaves rows too far inside the margin; a longer w clears them."""
-    short = ~(proof.primal - proof.dual <= goal.allowed(proof.primal))
-    if box.hard or design.final or not short.any():
+    elif short.any() and not design.final:
+        # Where C is huge, rounding alone leaves rows too far inside the margin.
+        longer = 1 + goal.relative / 8
+        sizes = b * longer, square * longer**2, dual_square
+        primal = bounds(box, scores.mul_(longer), alphas, *sizes)[0].primal
+        stretch = np.where(short & (primal < proof.primal), longer, 1)
+        proof = Proof(np.where(stretch > 1, primal, proof.primal), proof.dual)
+    else:
         return proof
-    stretch = 1 + goal.relative / 8
-    longer = point._replace(weights=point.weights * stretch, intercepts=point.intercepts * stretch)
-    primal = prove(design, box, longer).primal
-    better = np.flatnonzero(short & (primal < proof.primal))
-    point.put(better, longer.take(better))
-    return Proof(np.where(short, np.minimum(primal, proof.primal), proof.primal), proof.dual)
+    w *= column(stretch, w)
+    b *= stretch
+    return proof
 
 
 def _newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> int:
@@ -114,18 +111,17 @@ def solve_box(
     count, iterations = len(point.sigmas), 0.0
     proof, pending = Proof(np.zeros(count), np.zeros(count)), np.arange(count)
     opening = rows.fused(point.alphas) and not box.hard and not point.sigmas.any()
-    visits = descent.affordable_visits(design, count) * opening
+    opening = opening and descent.visits_to_beat(design, count) >= design.rows
     for attempt in range(ATTEMPTS):
         part, own, aim = box.take(pending), point.take(pending), goal.times(0.95 / 3**attempt)
         stuck = np.arange(len(pending))
         if attempt == ATTEMPTS - 1 and relative_gaps(proof).max() > FAR_OFF:
             own = origin(design, len(pending))
-        if visits >= design.rows and attempt < ATTEMPTS - 2:
+        if opening and attempt < ATTEMPTS - 2:
             solved, spent = descent.descend(
-                design, part, own, aim, min(visits, (limit - iterations) * design.rows)
+                design, part, own, aim, (limit - iterations) * design.rows
             )
-            visits = visits - spent
-            iterations = iterations + spent / design.rows
+            iterations, opening = iterations + spent / design.rows, solved.all()
             stuck = np.flatnonzero(~solved)
         if len(stuck) and iterations < limit:
             rest = own.take(stuck)
@@ -136,9 +132,7 @@ def solve_box(
         if not proved:
             point.put(pending, own)
             break
-        proof.primal[pending], proof.dual[pending] = _nudged(
-            design, part, own, prove(design, part, own), goal
-        )
+        proof.primal[pending], proof.dual[pending] = prove(design, part, own, goal)
         point.put(pending, own)
         pending = np.flatnonzero(~(proof.primal - proof.dual <= goal.allowed(proof.primal)))
         if not len(pending) or iterations >= limit:
