@@ -20,7 +20,7 @@ SECONDS_A_CALL = 0.05
 NEWTON_STEPS = 20  # that a problem typically takes: the time that descent has to beat
 CHECKS = 3  # on its progress, in that time
 MOST_OVERRUN = 4  # times that time, for a descent that stays on course
-INTERCEPT_SHARE = 0.1  # a free intercept moves as a feature of this share of a row's squared length
+INTERCEPT_SHARE = 0.1  # the intercept moves as a feature of this share of a row's squared length
 
 
 def _seconds_a_visit(design: Design) -> float:
@@ -84,39 +84,21 @@ class _Descent:
         return gap > self.goal.relative ** (spent / (spent + self.to_beat))
 
     def by_rows(self, k: int) -> tuple[bool, float]:
-        design, box, solved = self.design, self.box, False
-        rho = 1 / box.ridge if box.ridge else INTERCEPT_SHARE * design.mean_square
+        design, ridge, solved = self.design, self.box.ridge, False
+        gentle = 1 / (ridge + 1 / (INTERCEPT_SHARE * design.mean_square))
         rows = np.stack(
-            [self.targets[k], self.low[k], self.high[k], self.alphas[k], 1 / (self.squares + rho)],
-            1,
+            [self.targets[k], self.low[k], self.high[k], self.alphas[k], self.squares], 1
         )
-        state = np.array(
-            [
-                self.intercepts[k],
-                self.alphas[k].sum(),
-                self.duals[k],
-                design.rows,
-                np.inf,
-                np.inf,
-                0,
-                0,
-                0,
-            ]
-        )
-        fixed = (
-            *design.arrays(),
-            rows,
-            self.pulled.numpy()[k],
-            np.arange(design.rows, dtype=np.int32),
-        )
-        while not solved and (visits := self._allowance(state[6])):
-            solved = sweeps.descend(
-                *fixed, (box.epsilon, rho, not box.ridge, *self.goal), state, visits
-            )
-            if self._falls_behind(state[6], state[8]):
+        start = self.intercepts[k], self.alphas[k].sum(), self.duals[k], design.rows
+        state = np.array([*start, 1 / ridge if ridge else gentle, np.inf, 0, 0, np.inf, 0])
+        order, terms = np.arange(design.rows, dtype=np.int32), (self.box.epsilon, ridge, gentle)
+        job = *design.arrays(), rows, self.pulled.numpy()[k], order, (*terms, *self.goal), state
+        while not solved and (visits := self._allowance(state[sweeps.VISITS])):
+            solved = sweeps.descend(*job, visits)
+            if self._falls_behind(state[sweeps.VISITS], state[sweeps.GAP]):
                 break
-        self.alphas[k], self.intercepts[k] = rows[:, 3], state[0]
-        return solved, state[6]
+        self.alphas[k], self.intercepts[k] = rows[:, 3], state[sweeps.INTERCEPT]
+        return solved, state[sweeps.VISITS]
 
     def by_pairs(self, k: int) -> tuple[bool, float]:
         rows, ridge, gram = self.design.rows, self.box.ridge, self.design.matrix  # type: ignore[attr-defined]

@@ -18,7 +18,13 @@ from fuzzytorch.svm.kernels import formulas
 AHEAD = 4  # rows that are being fetched while one is worked on
 # Longer steps speed a slow descent and slow a quick one, so they start after this many passes.
 OVERSTEP, PASSES_BEFORE_OVERSTEP = 1.5, 12
+# A penalised intercept's own size would shorten every step, so it is used only when so few rows move.
+FEW_MOVING = 64
 SETTLED_BY = 2.0  # a row rests when its residual is this many times the typical violation
+
+# The fields of a descent's state. GAP is the latest relative gap; the last two are the absolute gap
+# and the visits as they were when all rows were last in play.
+INTERCEPT, BALANCE, DUAL, IN_PLAY, RHO, RESTING, GAP, VISITS, WHOLE_GAP, WHOLE_VISITS = range(10)
 
 
 @summing
@@ -175,18 +181,18 @@ def descend(
 ) -> bool:
     """Visit about so many rows, or stop and return True when the gap seems small enough.
 
-    `rows` is (rows, 5): target, low, high, multiplier, and 1 over the row's curvature. The intercept
-    acts as a feature of squared size `rho`; a free one is then pushed until the multipliers sum to 0.
-    `state` is (intercept, sum of multipliers, dual objective, rows in play, resting distance, the gap
-    when all were last in play, visits so far, visits until then, the latest relative gap).
+    `rows` is (rows, 5): target, low, high, multiplier and squared length. Within a pass the intercept
+    acts as a feature of squared size `rho`; after it, it is pushed towards where `ridge` times it is
+    the sum of the multipliers. `state` has the fields that are named above.
     """
-    epsilon, rho, free, relative, absolute, past = terms
-    b, balance, dual, count, resting = state[0], state[1], state[2], np.int64(state[3]), state[4]
+    epsilon, ridge, gentle, relative, absolute, past = terms
+    b, balance, dual, resting = state[INTERCEPT], state[BALANCE], state[DUAL], state[RESTING]
+    count, rho = np.int64(state[IN_PLAY]), state[RHO]
     seed, done = np.uint64(visits + count), False
     while visits > 0 and not done:
         seed, whole = _shuffle(order, count, seed), count == len(order)
-        visits, state[6] = visits - count - 16, state[6] + count + 16
-        overstep = OVERSTEP if state[6] > PASSES_BEFORE_OVERSTEP * len(order) else 1.0
+        visits, state[VISITS] = visits - count - 16, state[VISITS] + count + 16
+        overstep = OVERSTEP if state[VISITS] > PASSES_BEFORE_OVERSTEP * len(order) else 1.0
         gap, violation, moved, kept = 0.0, 0.0, 1, 0
         for place in range(count):
             i = order[place]
@@ -194,34 +200,37 @@ def descend(
             later = order[min(place + 2 * AHEAD, count - 1)]
             _prefetch(rows, later * 5)
             _fetch(dense, sparse, soon, later)
-            alpha, rate = rows[i, 3], rows[i, 4]
+            alpha, curvature = rows[i, 3], rows[i, 4] + rho
             residual = rows[i, 0] - b - _dot(dense, sparse, i, w)
             best, share = _improve(
-                alpha, residual, rate * overstep, (epsilon, past), rows[i, 1], rows[i, 2]
+                alpha, residual, overstep / curvature, (epsilon, past), rows[i, 1], rows[i, 2]
             )
             change = best - alpha
             if change:
                 _add(dense, sparse, i, change, w)
                 rows[i, 3], b, balance, gap = best, b + rho * change, balance + change, gap + share
-                dual += change * (residual - change / rate / 2) - epsilon * (abs(best) - abs(alpha))
+                dual += change * (residual - change * curvature / 2)
+                dual -= epsilon * (abs(best) - abs(alpha))
                 violation, moved = violation + (abs(residual) - epsilon) ** 2, moved + 1
             elif (abs(residual) - epsilon) ** 2 > resting:
                 continue
             order[place], order[kept] = order[kept], i
             kept += 1
-        if free:
-            gap += rho * balance**2 + abs(balance) * (moved == 1)
-            b, dual = b + rho * balance, dual - rho * balance**2
+        excess = balance - ridge * b
+        gap += excess**2 / (2 * ridge) if ridge else rho * excess**2 + abs(excess) * (moved == 1)
+        rho = 1 / ridge if ridge and moved < FEW_MOVING else gentle
+        b, dual = b + rho * excess, dual - rho * excess**2
         allowed = max(relative * dual, absolute)
-        state[8] = gap / dual if dual > 0 else np.inf
+        state[GAP] = gap / dual if dual > 0 else np.inf
         done, count, resting = whole and gap <= allowed, kept, SETTLED_BY**2 * violation / moved
         if whole:
-            state[5], state[7] = gap, state[6]
+            state[WHOLE_GAP], state[WHOLE_VISITS] = gap, state[VISITS]
         elif (
-            gap <= max(allowed / 2, state[5] / 30)
+            gap <= max(allowed / 2, state[WHOLE_GAP] / 30)
             or moved == 1
-            or state[6] > state[7] + 10 * len(order)
+            or state[VISITS] > state[WHOLE_VISITS] + 10 * len(order)
         ):
             count = len(order)
-    state[0], state[1], state[2], state[3], state[4] = b, balance, dual, count, resting
+    state[INTERCEPT], state[BALANCE], state[DUAL] = b, balance, dual
+    state[IN_PLAY], state[RHO], state[RESTING] = count, rho, resting
     return done
