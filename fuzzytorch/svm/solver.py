@@ -121,7 +121,7 @@ def solve_box(
             solved, spent = descent.descend(
                 design, part, own, aim, (limit - iterations) * design.rows
             )
-            iterations, opening = iterations + spent / design.rows, solved.all()
+            iterations, opening = iterations + spent / design.rows, bool(solved.all())
             stuck = np.flatnonzero(~solved)
         if len(stuck) and iterations < limit:
             rest = own.take(stuck)
