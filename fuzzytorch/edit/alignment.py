@@ -130,14 +130,14 @@ def align(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
 def align_first(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
     """`align` for two collections of one sequence each."""
     problem = pairs_problem(a, b, **options)
-    found, number = traces(problem), int if problem.exact else float
+    found, number = traces(problem), int if problem.integral else float
     script = found.operations[: found.counts[0].sum()][::-1]
     if found.charges is None:
-        charges: Any = number(problem.unit or 0)
+        charges: Any = number((problem.unit or 0) / problem.denominator)
     else:
         swap = np.float64(problem.costs.transpose or 0)
         charges = np.where(script == TRANSPOSE, swap, found.charges[: len(script)][::-1])
-        charges = charges.astype(number).tolist()
+        charges = (charges / problem.denominator).astype(number).tolist()
     distance = cpu_pairs.finished(problem, found.counted, 0).item()
     return Alignment(
         problem.a.symbols(0), problem.b.symbols(0), script.tobytes(), charges, distance

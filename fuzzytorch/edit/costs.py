@@ -1,7 +1,7 @@
 """What each edit costs."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, Literal, NamedTuple
@@ -316,6 +316,20 @@ class Costs:
 
     def changed(self, **arguments: Any) -> "Costs":
         return self.from_arguments(**(self.arguments() | arguments))
+
+    def mapped(self, function: Callable[[Any], Any]) -> "Costs":
+        """With a function of arrays applied to each edit's cost, but not to the weights."""
+        new = object.__new__(Costs)
+        # What the class also has is a cached property.
+        vars(new).update(item for item in vars(self).items() if not hasattr(Costs, item[0]))
+        new.insertions, new.deletions = function(self.insertions), function(self.deletions)
+        new.substitutions, new.insertions_after, new.deletions_after = (
+            pairs._replace(costs=function(pairs.costs))
+            for pairs in (self.substitutions, self.insertions_after, self.deletions_after)
+        )
+        new.other_substitutions = float(function(self.other_substitutions))
+        new.transpose = self.transpose and float(function(self.transpose))
+        return new
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Costs) and self.arguments() == other.arguments()

@@ -20,6 +20,7 @@ from fuzzytorch.edit.costs import as_costs
 from fuzzytorch.edit.encoding import Encoded, numbered
 from fuzzytorch.edit.pricing import Prices, price
 from fuzzytorch.edit.reading import encode_both
+from fuzzytorch.edit.whole_costs import as_whole
 
 Normalize = bool | Literal["max", "sum"]
 
@@ -82,34 +83,38 @@ class Problem:
             )
         if dtype not in (None, torch.float32, torch.float64):
             raise ValueError(f"dtype must be None, torch.float32 or torch.float64, not {dtype}")
-        self.costs = costs = as_costs(costs)
+        given = as_costs(costs)
+        whole, denominator = as_whole(given)
         self._asked, self._backend = None if device == "auto" else resolve_device(device), backend
-        self.a, self.b = encode_both(a, b, costs.counting is not None)
+        self.a, self.b = encode_both(a, b, whole.counting is not None)
         self.prepared = self.a is a, self.b is b  # then what is worked out for it may serve again
         self.home = self.b.device if self.a.device == CPU else self.a.device
         attributed, span = bool(self.a.periods or self.b.periods), self.a.longest + self.b.longest
+        # Kernels add up `costs`, and their totals are then divided.
+        costs, self.denominator = (given, 1) if attributed else (whole, denominator)
+        self.costs = costs
         self.unit = None if attributed else costs.uniform
         self.counting = None if attributed else costs.counting
         self.exact = costs.integral and not attributed
-        self.largest = float(costs.values[-1]) * span if self.exact else math.inf
-        if self.exact and self.largest >= 2**53:
+        self.integral = self.exact and self.denominator == 1
+        total = float(costs.values[-1]) * span if self.exact else math.inf
+        self.largest = total / self.denominator
+        if self.exact and total >= 2**53:
             raise ValueError(
                 f"integer costs up to {costs.values[-1]:g} could pass 2^53 in total; scale them down"
             )
-        rounds = not self.exact and not self.unit and span > LONGEST_IN_FLOAT32
+        rounds = not self.integral and not self.unit and span > LONGEST_IN_FLOAT32
         single = dtype != torch.float64 and not rounds and (self.exact or costs.fit_float32)
-        self.working = (
-            np.float32 if (self.largest < 2**24 if self.exact else single) else np.float64
-        )
-        if self.exact and not normalize and dtype is None:
+        precision = np.float32 if single else np.float64
+        self.working = (np.float32 if total < 2**24 else np.float64) if self.exact else precision
+        if self.integral and not normalize and dtype is None:
             self.dtype = torch.int32 if self.largest < 2**31 - 1 else torch.int64
         else:
             self.dtype = dtype or (torch.float32 if single else torch.float64)
         self.result = _ARRAY_TYPES[self.dtype]
         # Inclusive, to the rounding that a sum along an alignment can gather.
-        rounding = (
-            0 if self.exact else (16 + (0 if self.unit else span)) * np.finfo(self.working).eps / 2
-        )
+        roundings = 16 + (0 if self.exact or self.unit else span)
+        rounding = 0 if self.integral else roundings * np.finfo(precision).eps / 2
         self.limit = math.inf if cutoff is None else float(cutoff) * (1 + float(rounding))
         if self.dtype == torch.float32 and self.limit < 1e38:
             self.limit = float(np.float32(self.limit))
@@ -133,14 +138,16 @@ class Problem:
     def counts_are_final(self) -> bool:
         """Whether what the CPU kernels count needs no scaling, normalising or marking."""
         scaled = self.counting is not None and self.counting.cost != 1
-        return not (self.normalisation or scaled or self.limit < self.largest)
+        return not (
+            self.normalisation or scaled or self.denominator > 1 or self.limit < self.largest
+        )
 
     @property
     def bound(self) -> int:
         """A count of edits above this is surely past the cutoff."""
         span = self.a.longest + self.b.longest
         divisor = (1, max(self.a.longest, self.b.longest), span)[self.normalisation]
-        most = self.limit / self.counting.cost * divisor  # type: ignore[union-attr]
+        most = self.limit / self.counting.cost * divisor * self.denominator  # type: ignore[union-attr]
         return int(min(most * (1 + 1e-6), span)) if span else 0
 
     @property

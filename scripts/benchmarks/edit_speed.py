@@ -1,8 +1,10 @@
 """Edit distance, from Python strings to result, against RapidFuzz, StringZilla, edlib and parasail."""
 
+import math
 import random
 import string
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import edlib
@@ -168,24 +170,28 @@ def cost_tables(device):
     """Weighted costs"""
     print(HEADER)
     sets = collections()
-    for name in ("dictionary words", "names of 20 to 60", "DNA of 150"):
+    # RapidFuzz takes whole weights only, so it gets ours times a factor. Pi leaves ours no fractions.
+    kinds = ("real", math.pi, 1e-5), ("decimal", 10, 1e-7)
+    for (kind, factor, tolerance), name in product(
+        kinds, ("dictionary words", "names of 20 to 60", "DNA of 150")
+    ):
         a, b = sets[name][0][:200], sets[name][1]
-        # RapidFuzz takes whole weights only, so it gets ours times 4.
         letters = sorted(set("".join(a + b)))
-        table = 1.25 * (1 - np.eye(len(letters)))
-        costs = edit.Costs(np.full(len(letters), 0.75), 1, table, alphabet=letters)
+        table = 5 / factor * (1 - np.eye(len(letters)))
+        costs = edit.Costs(np.full(len(letters), 3 / factor), 4 / factor, table, alphabet=letters)
         peers = {
             "RapidFuzz, 3 weights": lambda: (
-                fuzz(process.cdist, a, b, scorer_kwargs={"weights": (3, 4, 5)}) / 4
+                fuzz(process.cdist, a, b, scorer_kwargs={"weights": (3, 4, 5)}) / factor
             )
         }
         cells = sum(map(len, a)) * sum(map(len, b))
         race(
-            f"real table, {name}",
+            f"{kind} table, {name}",
             lambda: edit.cdist(a, b, costs=costs, device=device),
             peers,
             20,
             cells=cells,
+            tolerance=tolerance,
         )
     amino = "ACDEFGHIKLMNPQRSTVWY"
     proteins = ["".join(random.choices(amino, k=random.randint(100, 400))) for _ in range(700)]

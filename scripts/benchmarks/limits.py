@@ -104,7 +104,7 @@ def shares(device):
         ),
         (
             "real table, GCUPS",
-            lambda: ft.edit.cdist(long, long, costs=(1, 2, 0.5)),
+            lambda: ft.edit.cdist(long, long, costs=(1, 2, math.sqrt(2))),
             76800**2,
             3 * in_registers(three_cells, np.float32, 5),
         ),

@@ -60,7 +60,7 @@ def test_bad_costs_are_refused(arguments):
 
 
 @pytest.mark.parametrize("held", [1, 1 << 22])
-@given(words, words, COSTS["real"] | COSTS["unit"])
+@given(words, words, COSTS["real"] | COSTS["eighths"] | COSTS["unit"])
 def test_a_script_turns_a_into_b_at_the_least_cost(monkeypatch, held, a, b, costs):
     monkeypatch.setattr(cpu_traces, "CELLS_HELD_WHOLE", held)
     script = edit.align(a, b, costs=costs)
@@ -76,6 +76,11 @@ def test_a_script_turns_a_into_b_at_the_least_cost(monkeypatch, held, a, b, cost
     for step in script:
         assert a.startswith("".join(step.old or ""), step.i)
         assert b.startswith("".join(step.new or ""), step.j)
+
+
+def test_a_script_shows_decimal_costs_as_they_were_given():
+    costs = Costs(0.7, 0.6, {("a", "b"): 0.1}, transpose=0.3)
+    assert [step.cost for step in edit.align("axyz", "byxzz", costs=costs).edits] == [0.1, 0.3, 0.7]
 
 
 def test_a_script_reads_as_a_list():

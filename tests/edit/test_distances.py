@@ -39,7 +39,9 @@ COSTS = {
     "unit": st.sampled_from([Costs(), Costs(3, 3, 3), Costs(0.25, 0.25, 0.25)]),
     "small integers": cost_models(st.integers(0, 4) | st.sampled_from([127, 128])),
     "large integers": cost_models(st.sampled_from([1, 300, 2**24 + 1, 2**31])),
-    "real": cost_models(st.integers(0, 24).map(lambda n: n / 8) | st.just(np.inf)),
+    "eighths": cost_models(st.integers(0, 24).map(lambda n: n / 8)),
+    # Too fine to be made whole, and yet their sums do not round.
+    "real": cost_models(st.integers(0, 24).map(lambda n: n * 129 / 1024) | st.just(np.inf)),
 }
 
 
@@ -205,11 +207,37 @@ def test_no_narrow_integer_wraps():
 
 def test_back_ends_round_alike(on):
     a, b = ([text(n) for n in (9, 17, 12, 4)] for _ in range(2))
-    costs = Costs(0.1, 0.7, {("a", "c"): 0.3, ("g", "g"): 0.01}, default=0.9)
+    costs = Costs(0.1, 0.7, {("a", "c"): 0.3, ("g", "g"): 0.01234}, default=0.9)
     assert torch.equal(
         edit.cdist(a, b, costs=costs, **on).diagonal(),
         edit.paired(a, b, costs=costs, backend="numba"),
     )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    ("weights", "denominator"),
+    [((1, 1, 1), 10), ((3, 3, 7), 10), ((7, 11, 13), 100), ((301, 7, 99), 1000), ((1, 2, 2), 3)],
+)
+def test_short_fractions_add_up_exactly(on, peer, weights, denominator, dtype):
+    count = 5 if on == {"backend": "triton", "device": "cpu"} else 150
+    a, b = ([text(random.randint(0, 14)) for _ in range(count)] for _ in range(2))
+    options = on | {"costs": [weight / denominator for weight in weights], "dtype": dtype}
+    whole = peer(a, b, weights)
+    expected = torch.tensor(whole / denominator).to(dtype)
+    assert torch.equal(edit.cdist(a, b, **options), expected)
+    assert torch.equal(edit.paired(a, b, **options), expected.diagonal())
+    nearest = edit.topk(a, b, 4, **options)
+    assert_array_equal(nearest.indices, whole.argsort(1, kind="stable")[:, :4])
+    assert torch.equal(nearest.distances, expected.sort().values[:, :4])
+    middle = np.sort(whole, None)[whole.size // 3]
+    found = edit.within(a, b, middle / denominator, **options)
+    assert_array_equal(found[:2], (whole <= middle).nonzero())
+
+
+def test_a_radius_takes_in_no_larger_decimal_on_long_strings():
+    a, b, costs = ["a" * 2000], ["b" * 2000], (1, 1, 0.9)
+    assert [len(edit.within(a, b, r, costs=costs).distance) for r in (1799.9, 1800)] == [0, 1]
 
 
 def test_known_answers(on):
@@ -233,7 +261,7 @@ def test_known_answers(on):
     ]
 
 
-@pytest.mark.parametrize("kind", ["small integers", "large integers", "real"])
+@pytest.mark.parametrize("kind", ["small integers", "large integers", "eighths", "real"])
 def test_many_pairs_take_a_lane_each(kind):
     a, b = ([text(random.choice([0, 5, 6, 7, 8, 8]), "abcé") for _ in range(70)] for _ in range(2))
 

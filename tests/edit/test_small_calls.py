@@ -45,6 +45,8 @@ def test_on_both_sides_of_each_limit(odd, others, costs):
         (None, True),
         ((0.1, 0.1, 0.1), True),
         ((3, 3, 7), True),
+        ((0.3, 0.3, 0.7), True),
+        (Costs(0.3, {"x": 0.07}, transpose=0.5), True),
         (Costs(transpose=1), True),
         (Costs({"a": 3}, {"é": 0}, {("x", "y"): 5, ("b", "b"): 1}, transpose=2), True),
         (Costs(0.3, {"x": 0.7}, {("a", "я"): 0.1, ("é", "a"): float("inf")}), True),

@@ -49,7 +49,7 @@ def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | 
     if problem.counting:
         kind, prices, bound, counted = problem.counting.kind, None, problem.bound, INT32
     elif problem.working == np.float32 and not costs.by_context:
-        kind, prices, bound, counted = None, _prices(costs), 0, FLOAT32
+        kind, prices, bound, counted = None, _prices(problem.costs), 0, FLOAT32
     else:
         return None
     final = problem.counts_are_final and counted == problem.result

@@ -128,10 +128,13 @@ class Scorer:
     def _finish(self, raw: Tensor, a_lengths: Any, b_lengths: Any) -> Tensor:
         """From what a kernel counted to the result: scaled, normalised, and marked if past the cutoff."""
         problem, limit = self.problem, self.problem.limit
-        if problem.normalisation or problem.unit not in (None, 1):
+        divided = problem.normalisation or problem.denominator > 1
+        if divided or problem.unit not in (None, 1):
             raw = raw.double() * (problem.unit or 1)
-        if problem.normalisation:
-            raw /= divisors(problem.normalisation, a_lengths, b_lengths, raw.device)
+        if divided:
+            lengths = divisors(problem.normalisation, a_lengths, b_lengths, raw.device)
+            # As a tensor: CUDA would multiply by a number's reciprocal, which rounds differently.
+            raw /= torch.as_tensor(lengths * problem.denominator, device=raw.device)
         values = raw.to(problem.dtype)
         if limit < problem.largest or (problem.normalisation and limit < math.inf):
             bound = limit if problem.dtype.is_floating_point else math.floor(limit)

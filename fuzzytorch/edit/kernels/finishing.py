@@ -12,22 +12,23 @@ from fuzzytorch.edit.problem import BY_LONGER, PLAIN, Problem
 
 LANES = 16
 
-# (scale, normalisation, limit, whether results are float32)
-Rule = tuple[float, int, float, bool]
+# (scale, normalisation, limit, whether results are float32, denominator)
+Rule = tuple[float, int, float, bool, float]
 
 
 def rule_of(problem: Problem) -> Rule:
     scale = problem.counting.cost if problem.counting else 1.0
-    return scale, problem.normalisation, problem.limit, problem.result is np.float32
+    single = problem.result is np.float32
+    return scale, problem.normalisation, problem.limit, single, float(problem.denominator)
 
 
 def _divisor(rule: Any, a: Vector, b: Vector) -> Vector:
     both = xp.where(rule[1] == BY_LONGER, xp.maximum(a, b), a + b)
-    return xp.where(rule[1] == PLAIN, 1, xp.maximum(both, 1))
+    return xp.where(rule[1] == PLAIN, 1, xp.maximum(both, 1)).to(np.int32).to(np.float64) * rule[4]
 
 
 def _distance(rule: Any, counted: Vector, a: Vector, b: Vector) -> Vector:
-    value = counted.to(np.float64) * rule[0] / _divisor(rule, a, b).to(np.int32).to(np.float64)
+    value = counted.to(np.float64) * rule[0] / _divisor(rule, a, b)
     return xp.where(rule[3], value.to(np.float32).to(np.float64), value)
 
 

@@ -31,7 +31,7 @@ UNFIT = -1
 
 DELETIONS, INSERTIONS = 256, 257  # `prices` is (these rows after the substitutions, transpose)
 _SAME = np.arange(256, dtype=np.int32)
-SCALE, NORMALISATION, LIMIT, SINGLE, BEYOND, BOUND, FINAL = range(7)  # in `rules`
+SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, BEYOND, BOUND, FINAL = range(8)  # in `rules`
 # One array is quicker to pass than several. These are the parts of `work`, and their bytes.
 MASKS, LANES, STOP, OFFSETS, MEMBERS, LENGTHS, HEAPS, TALLY, FEET, WAYS = range(10)
 TABLE, GAPS, COUNTS, IDS = range(10, 14)
@@ -60,7 +60,8 @@ def _part(part: int) -> slice:
 
 @inlined
 def _rule(rules: Any) -> Any:
-    return rules[SCALE], np.int64(rules[NORMALISATION]), rules[LIMIT], rules[SINGLE] != 0
+    normalisation, single = np.int64(rules[NORMALISATION]), rules[SINGLE] != 0
+    return rules[SCALE], normalisation, rules[LIMIT], single, rules[DENOMINATOR]
 
 
 @inlined
