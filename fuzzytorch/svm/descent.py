@@ -90,9 +90,9 @@ class _Descent:
             [self.targets[k], self.low[k], self.high[k], self.alphas[k], self.squares], 1
         )
         start = self.intercepts[k], self.alphas[k].sum(), self.duals[k], design.rows
-        state = np.array([*start, 1 / ridge if ridge else gentle, np.inf, 0, 0, np.inf, 0])
-        order, terms = np.arange(design.rows, dtype=np.int32), (self.box.epsilon, ridge, gentle)
-        job = *design.arrays(), rows, self.pulled.numpy()[k], order, (*terms, *self.goal), state
+        state = np.array([*start, 1 / ridge if ridge else gentle, gentle, *[np.inf] * 3, 0, 0, 0])
+        order, terms = np.arange(design.rows, dtype=np.int32), (self.box.epsilon, ridge, *self.goal)
+        job = *design.arrays(), rows, self.pulled.numpy()[k], order, terms, state
         while not solved and (visits := self._allowance(state[sweeps.VISITS])):
             solved = sweeps.descend(*job, visits)
             if self._falls_behind(state[sweeps.VISITS], state[sweeps.GAP]):

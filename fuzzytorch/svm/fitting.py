@@ -100,7 +100,10 @@ def _distinct(y: Tensor) -> Tensor:
     """Counting class numbers is many times quicker than sorting them."""
     if y.dtype == torch.int64 and 0 <= int(y.min()) <= int(y.max()) < len(y):
         return y.bincount().nonzero()[:, 0]
-    return y.unique()
+    # On the CPU torch cannot sort wide unsigned integers.
+    return (
+        y.unique() if y.is_cuda or y.is_floating_point() else torch.from_numpy(np.unique(y.numpy()))
+    )
 
 
 class _Task:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -218,3 +219,22 @@ def test_timestamps_and_other_huge_columns(where, sparse):
     assert svm.solve(form(x + 1e3), x[:, 0] > 0.1, math.inf).gap <= 1e-4
     for data in (torch.cat([x, stamps], 1), x * 1e9):
         assert svm.solve(form(data), y).objective <= svm.solve(x, y).objective * (1 + 2e-4)
+
+
+@pytest.mark.filterwarnings("error::fuzzytorch.svm.NotConvergedWarning")
+@pytest.mark.parametrize("scale", [0.1, 1e-2, 1e-3, 1e-4])
+@pytest.mark.parametrize("epsilon", [None, 0.1])
+def test_a_penalised_intercept_that_outweighs_the_rows(scale, epsilon):
+    random = np.random.default_rng(0)
+    x = scipy.sparse.random(5000, 8000, 0.002, "csr", random_state=random) * scale
+    x = designs.csr(*map(torch.from_numpy, (x.indptr, x.indices, x.data)), x.shape)
+    y = torch.from_numpy(5 + random.normal(size=5000))
+    for C in (0.1, 1):
+        options = {"epsilon": epsilon, "penalize_intercept": True, "max_iter": 60}
+        assert svm.solve(x, y if epsilon else y > 5.7, C, **options).gap <= 1e-4
+
+
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint64, torch.bfloat16, torch.bool])
+def test_many_labels_of_any_type(dtype):
+    x = torch.linspace(-1, 1, 40_000)[:, None]
+    assert svm.solve(x, (x[:, 0] > 0).to(dtype)).weights.item() > 1

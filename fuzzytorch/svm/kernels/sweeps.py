@@ -20,11 +20,14 @@ AHEAD = 4  # rows that are being fetched while one is worked on
 OVERSTEP, PASSES_BEFORE_OVERSTEP = 1.5, 12
 # A penalised intercept's own size would shorten every step, so it is used only when so few rows move.
 FEW_MOVING = 64
+# Taking up that size makes it jump. After a jump this near to the last, it keeps the size for good.
+CYCLING = 0.95
 SETTLED_BY = 2.0  # a row rests when its residual is this many times the typical violation
 
-# The fields of a descent's state. GAP is the latest relative gap; the last two are the absolute gap
-# and the visits as they were when all rows were last in play.
-INTERCEPT, BALANCE, DUAL, IN_PLAY, RHO, RESTING, GAP, VISITS, WHOLE_GAP, WHOLE_VISITS = range(10)
+# The fields of a descent's state. GAP is the latest relative gap; WHOLE_GAP and WHOLE_VISITS are the
+# absolute gap and the visits as they were when all rows were last in play.
+INTERCEPT, BALANCE, DUAL, IN_PLAY, RHO, GENTLE = range(6)
+RESTING, LAST_JUMP, WHOLE_GAP, WHOLE_VISITS, GAP, VISITS = range(6, 12)
 
 
 @summing
@@ -185,9 +188,9 @@ def descend(
     acts as a feature of squared size `rho`; after it, it is pushed towards where `ridge` times it is
     the sum of the multipliers. `state` has the fields that are named above.
     """
-    epsilon, ridge, gentle, relative, absolute, past = terms
+    epsilon, ridge, relative, absolute, past = terms
     b, balance, dual, resting = state[INTERCEPT], state[BALANCE], state[DUAL], state[RESTING]
-    count, rho = np.int64(state[IN_PLAY]), state[RHO]
+    count, rho, gentle = np.int64(state[IN_PLAY]), state[RHO], state[GENTLE]
     seed, done = np.uint64(visits + count), False
     while visits > 0 and not done:
         seed, whole = _shuffle(order, count, seed), count == len(order)
@@ -218,8 +221,12 @@ def descend(
             kept += 1
         excess = balance - ridge * b
         gap += excess**2 / (2 * ridge) if ridge else rho * excess**2 + abs(excess) * (moved == 1)
-        rho = 1 / ridge if ridge and moved < FEW_MOVING else gentle
-        b, dual = b + rho * excess, dual - rho * excess**2
+        if (few := ridge > 0 and moved < FEW_MOVING) and rho == gentle:
+            if abs(excess) > max(CYCLING * state[LAST_JUMP], ridge):
+                gentle = 1 / ridge
+            state[LAST_JUMP] = abs(excess)
+        rho = 1 / ridge if few else gentle
+        b, dual = b + rho * excess, dual - rho * excess**2 * (1 - ridge * rho / 2)
         allowed = max(relative * dual, absolute)
         state[GAP] = gap / dual if dual > 0 else np.inf
         done, count, resting = whole and gap <= allowed, kept, SETTLED_BY**2 * violation / moved
@@ -232,5 +239,5 @@ def descend(
         ):
             count = len(order)
     state[INTERCEPT], state[BALANCE], state[DUAL] = b, balance, dual
-    state[IN_PLAY], state[RHO], state[RESTING] = count, rho, resting
+    state[IN_PLAY], state[RHO], state[GENTLE], state[RESTING] = count, rho, gentle, resting
     return done
