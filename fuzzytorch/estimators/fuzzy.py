@@ -277,11 +277,11 @@ def place_sets(
 def _use_of(column: Partition | Categories) -> str:
     if isinstance(column, Categories):
         return f"categorical, {len(column.names)} categories"
-    return (
-        "constant or empty, so of no use"
-        if column.constant
-        else f"numeric, {len(column.sets)} fuzzy sets"
-    )
+    if column.constant:
+        return "constant or empty, so of no use"
+    if column.covering and len(column.sets) == 1:
+        return "one set for every value, so of no use"
+    return f"numeric, {len(column.sets)} fuzzy set{'s' * (len(column.sets) > 1)}"
 
 
 def _with_every_class(model: FuzzyProjection, present: np.ndarray, classes: int) -> FuzzyProjection:
@@ -292,4 +292,8 @@ def _with_every_class(model: FuzzyProjection, present: np.ndarray, classes: int)
     centroids = learned.new_full((classes, *learned.shape[1:]), -(learned.shape[2] ** -0.5))
     centroids[present] = learned
     temperature = model.projection.temperature.item()
-    return FuzzyProjection(model.fuzzifier, Projection.from_centroids(centroids, temperature))
+    projection = Projection.from_centroids(centroids, temperature)
+    if (offsets := model.projection.offsets) is not None:
+        projection.offsets = offsets.new_full((classes,), -torch.inf)
+        projection.offsets[present] = offsets
+    return FuzzyProjection(model.fuzzifier, projection)

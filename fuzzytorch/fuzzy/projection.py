@@ -83,10 +83,8 @@ class Projection(nn.Module):
             raise ValueError("features, classes and prototypes must each be at least 1")
         self.centroids = nn.Parameter(torch.rand(classes, prototypes, features) / features**0.5)
         self.log_temperature = nn.Parameter(torch.zeros(()))
-        self.offsets: Tensor | None
-        self.register_buffer(
-            "offsets", None
-        )  # added to the scores: a closed form's log class weights
+        self.offsets: Tensor | None  # log class weights, which are added to the scores
+        self.register_buffer("offsets", None)
         self._memo = Memo()
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection
+from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
 from fuzzytorch.training.calibration import fit_temperature
 from fuzzytorch.training.loop import Loop, Schedule, steps
 from fuzzytorch.training.projection_objective import ProjectionObjective
@@ -211,6 +211,21 @@ def _choose(
     return best
 
 
+@torch.no_grad()
+def _all_alike(fuzzifier: Fuzzifier, x: Tensor) -> bool:
+    first = fuzzifier(x[:1])
+    return all((fuzzifier(x[at : at + 64]) == first).all() for at in range(0, len(x), 64))
+
+
+def _by_frequency(fuzzifier: Fuzzifier, rows: Rows, classes: int, prototypes: int) -> Learned:
+    """Equal vectors give the prototypes no way to part, so the classes' shares are added instead."""
+    centroids = fuzzifier.shifts.new_ones(classes, prototypes, fuzzifier.out_features)
+    projection = Projection.from_centroids(centroids)
+    weights = torch.bincount(rows.labels.cpu(), rows.weights.cpu())
+    projection.offsets = (weights / weights.min()).log().to(centroids)
+    return Learned(FuzzyProjection(fuzzifier, projection), 0, None, 0)
+
+
 def learn_projection(
     fuzzifier: Fuzzifier,
     placed: Callable[[int], Fuzzifier | None],
@@ -225,6 +240,8 @@ def learn_projection(
     Labels are 0, 1, ... with none unused, and weights are positive.
     """
     classes = int(rows.labels.max()) + 1
+    if _all_alike(fuzzifier, rows.x):
+        return _by_frequency(fuzzifier, rows, classes, prototypes or 1)
     search = Search(rows, groups, classes, fuzzifier.out_features, seed)
     schedule = schedule_for(len(rows.x), seed + 1)
     if len(search.unseen):

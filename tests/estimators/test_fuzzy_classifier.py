@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fuzzytorch import FuzzyProjectionClassifier as Classifier
-from fuzzytorch import fuzzy
+from fuzzytorch import explain, fuzzy, load, save
 
 X, y = load_wine(return_X_y=True)
 HELD_OUT = {
@@ -187,3 +187,15 @@ def test_isear_with_people_held_out(real_data):
     train, test = next(GroupKFold(5).split(frame, labels, person))
     model = Classifier(random_state=0).fit(frame.iloc[train], labels[train], groups=person[train])
     assert model.score(frame.iloc[test], labels[test]) > 0.55
+
+
+@pytest.mark.parametrize(("fill", "sets"), [(0.0, "auto"), (np.nan, "auto"), (None, 1)])
+def test_rows_that_are_all_alike_get_the_classes_shares(tmp_path, fill, sets):
+    X = np.random.default_rng(0).normal(size=(100, 3)) if fill is None else np.full((100, 3), fill)
+    y = np.repeat(["a", "b", "c", "d"], [20, 50, 10, 20])
+    model = Classifier(sets).fit(X, y, sample_weight=y != "d")
+    save(model, tmp_path / "model.safetensors")
+    found = load(tmp_path / "model.safetensors").predict_proba(X)
+    assert_allclose(found, [[2 / 8, 5 / 8, 1 / 8, 0]] * 100, atol=1e-6)
+    assert all("of no use" in use for use in model.column_uses())
+    assert explain(model, X).row(0).margin == pytest.approx(np.log(5 / 2))
