@@ -20,7 +20,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 from numba.np.numpy_support import as_dtype
 
-from fuzzytorch.backend.vector import LANE_INDEX, Vector, llvm_type
+from fuzzytorch.backend.vector import LANE_INDEX, Vector, across, llvm_type, maximum, minimum
 
 
 def _register_bytes() -> int:
@@ -117,6 +117,17 @@ class Memory:
         arguments = [pointer, *self._masking(zero, count), zero.value]
         return zero.holding(self._masked("load", zero, zero.value.type, arguments))
 
+    def gather(self, positions: Vector) -> Vector:
+        if numba.config.BOUNDSCHECK:
+            for extreme in (minimum, maximum):
+                self._check(across(extreme, positions).to(np.int64), 1, None)
+        zero, lanes = self.full(0, positions.lanes), positions.constant(positions.lanes)
+        first = self.size.holding(self._builder.ptrtoint(self._data, cgutils.intp_t))
+        addresses = (positions.to(np.int64) * self.dtype.itemsize + first).value
+        pointers = self._builder.inttoptr(addresses, ir.VectorType(self._data.type, zero.lanes))
+        arguments = [pointers, *self._masking(zero, lanes), zero.value]
+        return zero.holding(self._masked("gather", zero, zero.value.type, arguments))
+
     def store(self, position: Any, values: Vector, count: Vector | None = None) -> None:
         values = values.to(self.dtype)
         pointer = self._pointer(position, values.lanes, count)
@@ -147,7 +158,8 @@ class Memory:
 
     def _masked(self, verb: str, like: Vector, result: ir.Type, arguments: list) -> ir.Value:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        name = f"llvm.masked.{verb}.{like.type_suffix}.p0"
+        pointer = f"v{like.lanes}p0" if verb == "gather" else "p0"
+        name = f"llvm.masked.{verb}.{like.type_suffix}.{pointer}"
         function = cgutils.get_or_insert_function(self._builder.module, signature, name)
         return self._builder.call(function, arguments)
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fuzzytorch.edit.kernels.bit_columns import LEVENSHTEIN, NO_SUBSTITUTIONS, WITH_SWAPS
 from fuzzytorch.edit.metric import MetricCheck, check_metric, close_triangles
+from fuzzytorch.edit.short_fractions import common_denominator
 
 
 class Pairs(NamedTuple):
@@ -203,6 +204,14 @@ class Costs:
     def integral(self) -> bool:
         return bool(np.isfinite(self.values).all() and (self.values == self.values.round()).all())
 
+    def as_whole(self) -> tuple["Costs", int]:
+        """Whole costs and what to divide them by; or else these costs and 1."""
+        if (found := self.tables.get("whole")) is None:
+            common = 1 if self.integral else common_denominator(self.values)
+            whole = None if common == 1 else self.mapped(lambda cost: np.rint(cost * common))
+            found = self.tables["whole"] = whole, common
+        return found[0] or self, found[1]
+
     @cached_property
     def fit_float32(self) -> bool:
         finite = self.values[(self.values > 0) & (self.values < math.inf)]
@@ -312,7 +321,8 @@ class Costs:
 
     def closed(self) -> "Costs":
         """These costs, with each edit lowered to the cheapest chain of edits that has its effect."""
-        return self.changed(**close_triangles(self))
+        whole, denominator = self.as_whole()
+        return whole.changed(**close_triangles(whole)).mapped(lambda cost: cost / denominator)
 
     def changed(self, **arguments: Any) -> "Costs":
         return self.from_arguments(**(self.arguments() | arguments))

@@ -22,7 +22,7 @@ from fuzzytorch.backend.choice import CPU, Backend, Device
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.edit import selection
 from fuzzytorch.edit.kernels import cpu, cpu_pairs, cpu_small
-from fuzzytorch.edit.problem import Normalize, Problem, check_pairs
+from fuzzytorch.edit.problem import Normalize, Problem
 
 
 class Options(TypedDict, total=False):
@@ -78,9 +78,7 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
 
 
 def pairs_problem(a: Any, b: Any, **options: Any) -> Problem:
-    problem = Problem(a, b, **options)
-    check_pairs(problem.a, problem.b)
-    return problem
+    return Problem(a, b, True, **options)
 
 
 def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Options]) -> Tensor:

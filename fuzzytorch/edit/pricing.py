@@ -30,6 +30,7 @@ class Prices(NamedTuple):
     costs: np.ndarray
     other: Any
     dense: np.ndarray  # the same as a matrix, or empty where that would be large
+    plain: bool  # whether every match is free, and every other substitution is `other`
     transpose: Any
     periods: tuple[Any, ...]  # weighted, or None, for each attribute
     only_different: bool | None
@@ -106,10 +107,10 @@ def price(a: Encoded, b: Encoded, costs: Costs, dtype: Any, backwards: bool = Fa
         order = np.lexsort(pairs[:2])
         pairs = Pairs(pairs.second[order], pairs.first[order], pairs.costs[order])
         a, b, deleting, inserting, same = b, a, inserting, deleting, a.number(b.alphabet)
-    shape = len(a.alphabet), len(b.alphabet)
+    shape, other = (len(a.alphabet), len(b.alphabet)), costs.other_substitutions
     dense = np.full(
         shape if shape[0] * shape[1] <= MOST_DENSE_PAIRS else (0, 0),
-        costs.other_substitutions,
+        other,
         dtype,
     )
     if dense.size:
@@ -122,8 +123,9 @@ def price(a: Encoded, b: Encoded, costs: Costs, dtype: Any, backwards: bool = Fa
         offsets_of(np.bincount(pairs.first, minlength=shape[0])),
         pairs.second.astype(np.int32),
         pairs.costs.astype(dtype),
-        dtype(costs.other_substitutions),
+        dtype(other),
         dense,
+        bool((pairs.costs == np.where(same[pairs.first] == pairs.second, 0, other)).all()),
         None if costs.transpose is None else dtype(costs.transpose),
         tuple(period and dtype(2 * weight) for period, weight in zip(periods, weights)),
         True if periods and costs.attribute_rule == "different" else None,

@@ -20,7 +20,6 @@ from fuzzytorch.edit.costs import as_costs
 from fuzzytorch.edit.encoding import Encoded, numbered
 from fuzzytorch.edit.pricing import Prices, price
 from fuzzytorch.edit.reading import encode_both
-from fuzzytorch.edit.whole_costs import as_whole
 
 Normalize = bool | Literal["max", "sum"]
 
@@ -63,6 +62,8 @@ class Problem:
         self,
         a: Any,
         b: Any,
+        paired: bool = False,
+        /,
         costs: Any = None,
         device: Device = "auto",
         normalize: Normalize = False,
@@ -84,9 +85,11 @@ class Problem:
         if dtype not in (None, torch.float32, torch.float64):
             raise ValueError(f"dtype must be None, torch.float32 or torch.float64, not {dtype}")
         given = as_costs(costs)
-        whole, denominator = as_whole(given)
+        whole, denominator = given.as_whole()
         self._asked, self._backend = None if device == "auto" else resolve_device(device), backend
-        self.a, self.b = encode_both(a, b, whole.counting is not None)
+        self.a, self.b = encode_both(a, b, paired or whole.counting is not None)
+        if paired:
+            check_pairs(self.a, self.b)
         self.prepared = self.a is a, self.b is b  # then what is worked out for it may serve again
         self.home = self.b.device if self.a.device == CPU else self.a.device
         attributed, span = bool(self.a.periods or self.b.periods), self.a.longest + self.b.longest

@@ -214,13 +214,13 @@ def encode(sequences: Any, lengths: Any = None) -> Encoded:
     return encode_for_call(sequences, False, lengths)
 
 
-def encode_both(a: Any, b: Any, counting: bool) -> tuple[Encoded, Encoded]:
-    """Where edits are only counted, one alphabet for both spares matching one with the other."""
+def encode_both(a: Any, b: Any, alike: bool) -> tuple[Encoded, Encoded]:
+    """Numbering both `alike` spares matching them, but an alphabet then has symbols that never occur."""
     if b is a:
-        return (encoded := encode_for_call(a, counting)), encoded
-    lists = counting and type(a) is list is type(b) and a and type(a[0]) is list
+        return (encoded := encode_for_call(a, alike)), encoded
+    lists = alike and type(a) is list is type(b) and a and type(a[0]) is list
     if not lists or (both := _from_tokens(a + b)) is None or both.longest > LONGEST:
-        return encode_for_call(a, counting), encode_for_call(b, counting)
+        return encode_for_call(a, alike), encode_for_call(b, alike)
     end, offsets = both.offsets[len(a)], both.offsets
     first = Encoded(both.ids[:end], offsets[: len(a) + 1], both.alphabet)
     return first, Encoded(both.ids[end:], offsets[len(a) :] - end, both.alphabet)

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fuzzytorch.edit.pricing import Prices
+from fuzzytorch.edit.costs import Costs
+from fuzzytorch.edit.encoding import LATIN_1, Encoded
+from fuzzytorch.edit.pricing import Prices, price
 
 MOST_CLASS_PAIRS = 1 << 26
 
@@ -26,6 +28,8 @@ class Tariff(NamedTuple):
     table: Any  # for different symbols
     periods: tuple[Any, ...]
     only_different: bool | None
+    # If given, each side's arrays have an entry for each of these numbers, not for each position.
+    ids: tuple[Any, Any] = (None, None)
 
 
 def tariff_of(prices: Prices, b_size: int) -> Tariff | None:
@@ -59,4 +63,21 @@ def tariff_of(prices: Prices, b_size: int) -> Tariff | None:
         table,
         prices.periods,
         prices.only_different,
+    )
+
+
+def _whole(alphabet: tuple) -> Encoded:
+    return Encoded(np.arange(len(alphabet), dtype=np.int32), np.array([0, len(alphabet)]), alphabet)
+
+
+def tariff_by_symbol(a: Encoded, b: Encoded, costs: Costs, dtype: Any) -> Tariff | None:
+    """Where a symbol costs the same wherever it stands, only the alphabets need pricing."""
+    kept, key = costs.tables if a.alphabet is LATIN_1 is b.alphabet else {}, ("tariff", dtype)
+    if (found := kept.get(key)) is None:
+        prices = price(_whole(a.alphabet), _whole(b.alphabet), costs, dtype)
+        found = kept[key] = tariff_of(prices, len(b.alphabet))
+    return found and found._replace(
+        a=found.a._replace(offsets=a.offsets),
+        b=found.b._replace(offsets=b.offsets),
+        ids=(a.ids, b.ids),
     )

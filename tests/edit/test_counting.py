@@ -1,5 +1,6 @@
 """The CPU's bit kernels against RapidFuzz, by each route that the sizes and the input can choose."""
 
+import itertools
 import random
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.testing import assert_array_equal
 
 from fuzzytorch import edit
 from fuzzytorch.edit import Costs
-from fuzzytorch.edit.kernels import cpu_rows
+from fuzzytorch.edit.kernels import bit_front, cpu_rows
+from tests.edit.families import CHINESE, CYRILLIC, LATIN, family
 
 process = pytest.importorskip("rapidfuzz.process")
 scorers = pytest.importorskip("rapidfuzz.distance")
@@ -18,21 +20,6 @@ KINDS = {
     "no substitutions": (Costs(3, 3, {("a", "b"): 9}, default=6), scorers.Indel, 3),
     "swaps": (Costs(transpose=1), scorers.OSA, 1),
 }
-LATIN, CYRILLIC, CHINESE = "abcé", "абвг", [chr(0x4E00 + i) for i in range(300)]
-
-
-def family(count, shortest, longest, alphabet):
-    """Strings from identical to unrelated, with swapped neighbours among the changes."""
-    parent, found = random.choices(alphabet, k=longest), []
-    for _ in range(count):
-        symbols = parent[: random.randint(shortest, longest)]
-        for _ in range(random.choice([0, 1, 2, 5, len(symbols) // 8, len(symbols)])):
-            at = random.randrange(len(symbols) + 1)
-            symbols[at : at + 2] = random.choice(
-                [symbols[at : at + 2][::-1], random.choices(alphabet, k=random.randint(1, 3))]
-            )
-        found.append("".join(symbols)[:longest])
-    return found
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -76,6 +63,24 @@ def test_every_route(monkeypatch, threads, kind, rows, columns, shortest, longes
     for cutoff in (None, 0, 3, 20, 70):
         found = edit.paired(olds, news, costs=costs, cutoff=cutoff)
         assert_array_equal(found, expected[i, j].clip(max=None if cutoff is None else cutoff + 1))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("strips", [0.6, 1.001, 2.001, 4.5])
+def test_one_long_pair_takes_a_wavefront(kind, strips):
+    random.seed(0)
+    (costs, scorer, each), length = KINDS[kind], int(max(strips * bit_front.STRIP, 1100))
+    both = family(9, length - 700 * (length > 2000), length, LATIN)
+    swapped = "".join(b + a for a, b in zip(both[0][1::2], both[0][2::2]))
+    for a, b in [
+        *itertools.pairwise(both),
+        (both[0], "c" + swapped),
+        (both[1], both[1][400:] + both[1][:400]),
+    ]:
+        expected = scorer.distance(a, b) * each
+        for cutoff in (None, expected, expected // 2):
+            found = edit.paired([a], [b], costs=costs, cutoff=cutoff).item()
+            assert found == (expected if cutoff is None else min(expected, cutoff + 1))
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ COSTS = {
     "unit": st.sampled_from([Costs(), Costs(3, 3, 3), Costs(0.25, 0.25, 0.25)]),
     "small integers": cost_models(st.integers(0, 4) | st.sampled_from([127, 128])),
     "large integers": cost_models(st.sampled_from([1, 300, 2**24 + 1, 2**31])),
-    "eighths": cost_models(st.integers(0, 24).map(lambda n: n / 8)),
+    "eighths": cost_models(st.integers(0, 24).map(lambda n: n / 8) | st.just(np.inf)),
     # Too fine to be made whole, and yet their sums do not round.
     "real": cost_models(st.integers(0, 24).map(lambda n: n * 129 / 1024) | st.just(np.inf)),
 }
@@ -170,6 +170,7 @@ def test_masks_that_do_not_fit_at_once(monkeypatch, peer, room):
 def test_sparse_costs_need_no_dense_table(on, monkeypatch):
     monkeypatch.setattr(pricing, "MOST_DENSE_PAIRS", 0)
     monkeypatch.setattr(scorers, "PROFILE_BYTES", 1024)
+    monkeypatch.setattr(scorers, "MOST_PROFILE_BYTES", 1024)
     a, b = ([random.choices(range(30), k=n) for n in (5, 11, 2, 14)] for _ in range(2))
     costs = Costs(
         substitute={(i, j): (i + j) % 5 / 4 for i in range(0, 30, 2) for j in range(i)}
@@ -233,6 +234,19 @@ def test_short_fractions_add_up_exactly(on, peer, weights, denominator, dtype):
     middle = np.sort(whole, None)[whole.size // 3]
     found = edit.within(a, b, middle / denominator, **options)
     assert_array_equal(found[:2], (whole <= middle).nonzero())
+
+
+@pytest.mark.parametrize(
+    "costs",
+    [
+        Costs({"a": 0.1, "b": 0.6, "c": 0.7}, substitute=np.inf),
+        Costs(torch.tensor([0.1, 0.6, 0.7]), alphabet="abc"),
+        Costs({"a": 0.1, "b": 0.6, "c": 0.7}, substitute={("a", "d"): 0.2}).closed(),
+    ],
+    ids=["beside infinity", "float32", "closed"],
+)
+def test_equal_decimal_totals_tie(costs):
+    assert len(edit.cdist([""], ["ab", "c"], costs=costs).unique()) == 1
 
 
 def test_a_radius_takes_in_no_larger_decimal_on_long_strings():

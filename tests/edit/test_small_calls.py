@@ -67,6 +67,19 @@ def test_every_option(costs, is_small, normalize):
         assert_same(edit.topk, a, b, 3, cutoff=cutoff, **options)
 
 
+@pytest.mark.parametrize("distinct", [2, 256, 257])
+@pytest.mark.parametrize("costs", [None, (1, 2, 2), Costs({"\0": 5}, substitute={("é", "😀"): 0})])
+def test_text_wider_than_latin_1(distinct, costs):
+    letters = "é" + "".join(chr(ord("😀") + i) for i in range(distinct - 1))
+    a = [letters[at : at + 50] for at in range(0, distinct, 50)]
+    b = [word[1:] + letters[-1] for word in a]
+    is_small = cpu_small.paired(a, b, None, {"costs": costs}) is not None
+    assert is_small == (distinct <= 256 and not isinstance(costs, Costs))
+    for function in (edit.paired, edit.cdist, edit.topk):
+        assert_same(function, a, b, costs=costs)
+    assert edit.align(a[0], b[0]) == edit.align(list(a[0]), list(b[0]))
+
+
 def test_used_costs_copy_and_pickle_as_fresh_ones():
     costs = Costs(2, 1, {("a", "b"): 0.5})
     edit.paired(["a"], ["b"], costs=costs)

@@ -1,4 +1,4 @@
-"""Unit costs for one long pair on the CPU: a wavefront of words, within a widening band."""
+"""Counting edits for one long pair on the CPU: a wavefront of words, within a widening band."""
 
 from typing import Any
 
@@ -9,25 +9,27 @@ from fuzzytorch.backend.jit import kernel, subroutine
 from fuzzytorch.backend.lanes import VECTOR_BYTES, Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
-from fuzzytorch.edit.kernels.bit_columns import first_rows, net_rise
-from fuzzytorch.edit.kernels.formulas import myers
+from fuzzytorch.edit.kernels import bit_columns
+from fuzzytorch.edit.kernels.bit_columns import NO_SUBSTITUTIONS
 
 LANES = VECTOR_BYTES // 8
-FIRST_BAND = 256
+STRIP, FIRST_BAND = 64 * LANES, 256
 
-# `steps` holds, for each column, how the row above changes there: bit 0 a hold, bit 1 a fall.
+# `steps` holds, for each column, what the row above carries there: a bit for each carry.
 
 
 @lanewise
-def _net_rise(column: Any, rows: Vector) -> Vector:
-    return net_rise(column, first_rows(column[0], rows))
+def _net_rise(kind: Any, saved: Memory, lane: Vector, rows: Vector) -> Vector:
+    column = [saved[part * LANES + lane] for part in range(len(kind))]
+    return bit_columns.net_rise(column, bit_columns.first_rows(column[0], rows))
 
 
 # In the wavefront, the last lane has a strip's top word, and each lower word is one column behind.
 # Symbols are compared bit by bit, against `planes`, so there is no table to gather from.
 @lanewise
-def _start_front(planes: Memory) -> Any:
-    return planes.full(-1), planes.full(0), planes.full(0), planes.full(0)
+def _start_front(kind: Any, planes: Memory) -> Any:
+    zero = planes.full(0)
+    return bit_columns.first_column(kind, zero), bit_columns.top_row(kind, zero)
 
 
 @lanewise
@@ -46,35 +48,38 @@ def _advance(
     front: Any, differs: Vector, steps: Memory, column: Vector, low: Vector, high: Vector
 ) -> Any:
     """One step, with the top word at `column`; `steps` is offset by LANES."""
-    rises, falls, *carries = front
-    step = steps[column + LANES].to(np.uint64)
-    entering = zip(carries, (step & 1, step >> 1))
-    carries = [carry.shuffle(range(1, LANES + 1), bit.spread(LANES)) for carry, bit in entering]
-    *moved, up, down, _ = myers(~differs, rises, falls, *carries)
+    (words, carries), step = front, steps[column + LANES].to(np.uint64)
+    entering = [
+        carry.shuffle(range(1, LANES + 1), (step >> bit & 1).spread(LANES))
+        for bit, carry in enumerate(carries)
+    ]
+    moved, leaving = bit_columns.advance(~differs, words, entering)
     own = low.constant(list(range(1 - LANES, 1))) + column
     inside = (own - low).view(np.uint64) < high - low
-    up, down = up >> 63, down >> 63
-    steps.store(column + 1, up.shuffle([0]) | (down.shuffle([0]) << 1))
-    return xp.where(inside, moved[0], rises), xp.where(inside, moved[1], falls), up, down
+    first, *others = (carry.shuffle([0]) << bit for bit, carry in enumerate(leaving))
+    steps.store(column + 1, sum(others, first))
+    return [xp.where(inside, *pair) for pair in zip(moved, words)], leaving
 
 
 @lanewise
 def _save_front(front: Any, planes: Memory) -> None:
-    planes.store(0, front[0])
-    planes.store(LANES, front[1])
+    for part, words in enumerate(front[0]):
+        planes.store(part * LANES, words)
 
 
 @subroutine
-def _along(steps: Any, low: int, high: int) -> int:
-    total = 0
+def _along(kind: Any, steps: Any, low: int, high: int) -> int:
+    """How much the distance grows along the row above."""
+    total = high - low
     for step in steps[low + LANES : high + LANES]:
-        total += 1 - np.int64(step & 1) - np.int64(step >> 1)
+        fall = step & 1 if len(kind) == len(NO_SUBSTITUTIONS) else step >> 1 & 1
+        total -= np.int64(step & 1) + np.int64(fall)
     return total
 
 
 @kernel
 def banded(
-    pattern: Any, text: Any, bits: int, band: int, planes: Any, steps: Any, stop: Any
+    kind: Any, pattern: Any, text: Any, bits: int, band: int, planes: Any, steps: Any, stop: Any
 ) -> int:
     """At most the cheapest alignment that strays `band` diagonals or fewer, and never too low.
 
@@ -82,13 +87,13 @@ def banded(
     """
     rows, columns = len(pattern), len(text) - 2 * LANES
     corner = low = np.int64(0)  # the distance at column `low` of the row above the strip
-    for top in range(0, rows, 64 * LANES):
+    for top in range(0, rows, STRIP):
         if stopped(stop):
             break
-        height = min(64 * LANES, rows - top)
+        height = min(STRIP, rows - top)
         start = max(0, top - band + min(0, columns - rows))
         high = min(columns, top + height + band + max(0, columns - rows))
-        corner, low = corner + _along(steps, low, start), start
+        corner, low = corner + _along(kind, steps, low, start), start
         for bit in range(bits):
             for word in range(LANES):
                 plane = np.uint64(0)
@@ -96,8 +101,8 @@ def banded(
                     plane |= np.uint64(pattern[top + 64 * word + i] >> bit & 1) << np.uint64(i)
                 planes[bit * LANES + LANES - 1 - word] = plane
         last = top + height == rows
-        corner += _along(steps, low, high) if last else height
-        front = _start_front(planes)
+        corner += _along(kind, steps, low, high) if last else height
+        front = _start_front(kind, planes)
         for j in range(low, high + LANES - 1):
             differs = _no_difference(planes)
             for bit in range(bits):
@@ -105,25 +110,32 @@ def banded(
             front = _advance(front, differs, steps, j, low, high)
         _save_front(front, planes)
         for word in range((height + 63) // 64 if last else 0):
-            column = planes[LANES - 1 - word], planes[2 * LANES - 1 - word]
-            corner += _net_rise(column, height - 64 * word)
+            corner += _net_rise(kind, planes, LANES - 1 - word, height - 64 * word)
     return corner
 
 
-def long_distance(pattern: np.ndarray, text: np.ndarray, enough: float, stop: np.ndarray) -> int:
+def long_distance(
+    kind: Any, pattern: np.ndarray, text: np.ndarray, enough: int, stop: np.ndarray
+) -> int:
     """Widens a band until the answer is proved, or is proved to be more than `enough`."""
     if (span := int(max(pattern.max(), text.max())) + 1) <= len(pattern):
         # Numbered afresh, to need few planes; all that the pattern lacks can share a number.
         present = np.bincount(pattern, minlength=span) > 0
         numbers = np.where(present, present.cumsum() - 1, present.sum())
         pattern, text = numbers.take(pattern), numbers.take(text)
-    pattern, text = (ids.astype(np.int64, copy=False) for ids in (pattern, text))
-    bits = int(max(pattern.max(), text.max(), 1)).bit_length()
-    padded, planes = np.pad(text, LANES), np.zeros(max(bits, 2) * LANES, np.uint64)
-    slant, band = abs(len(pattern) - len(text)), FIRST_BAND
+    pattern, padded = (
+        pattern.astype(np.int64, copy=False),
+        np.zeros(len(text) + 2 * LANES, np.int64),
+    )
+    padded[LANES:-LANES] = text
+    bits = max(int(max(pattern.max(), text.max())), 1).bit_length()
+    planes, slant = np.zeros(max(bits, len(kind)) * LANES, np.uint64), abs(len(pattern) - len(text))
+    # A narrow band would spare little of a strip or two.
+    band = FIRST_BAND if len(pattern) > 2 * STRIP else enough
     while True:
-        found = banded(pattern, padded, bits, band, planes, np.zeros(len(padded), np.uint8), stop)
-        needed = int(min(found, enough) - slant) // 2 + 1
+        steps = np.zeros(len(padded), np.uint8)
+        found = banded(kind, pattern, padded, bits, band, planes, steps, stop)
+        needed = (min(found, enough) - slant) // 2 + 1
         if needed <= band or stop[0]:
             return found
         band = needed if needed <= 16 * band else 8 * band

@@ -84,7 +84,8 @@ def _score_short(word: Any, scorer: Any, block: int, batch: Any, out: Any, count
     (picks, targets, bounds, picked), own = batch, (masks, mask_starts[block], rows[block])
     for pick in range(picked):
         query = text[offsets[picks[pick]] : offsets[picks[pick] + 1]]
-        score_short(kind, word, own, query, bounds[pick], (out, targets[pick], count))
+        bound = int(min(bounds[pick], 2.0**30))
+        score_short(kind, word, own, query, bound, (out, targets[pick], count))
 
 
 # A long column lives in `state`, one word after another.
@@ -203,7 +204,7 @@ def _score_long(
     for pick in range(picked):
         query = text[offsets[picks[pick]] : offsets[picks[pick] + 1]]
         greatest = bit_columns.greatest(kind, extremes[1], len(query))
-        bound = min(bounds[pick], greatest)
+        bound = int(min(bounds[pick], greatest))
         guess = bound if needed < 0 else min(bound, int(needed * greatest) + 6)
         while True:
             totals, whole = _within_band(kind, block, sizes, query, guess, state, stop)

@@ -20,7 +20,7 @@ from fuzzytorch.edit.kernels.scan import pair_at
 
 LANES = BLOCK_BYTES // 8
 CHUNK, UNROLLED = 32, 8  # columns whose masks are made together, and without a branch
-TOO_LONG, UNSURE = -1, -2
+TOO_LONG, UNSURE, WAITING = -1, -2, -3
 
 # The workspace is int64 lines of LANES: facts about each pair, a chunk's masks and carries, the column.
 PAIR, SWAPPED, CUT, ROW_START, ROWS, COLUMN_START, COLUMNS, MASKS = range(8)
@@ -156,6 +156,12 @@ def _without_common_ends(a: Any, i: int, n: int, b: Any, j: int, m: int) -> Any:
     return i, n, j, m
 
 
+@inlined
+def _tier(rows: int, columns: int) -> int:
+    """Pairs of one tier take steps within a factor of four, so that none keeps the others waiting."""
+    return (59 - np.int64(leading_zeros((rows + 63 >> 6) * columns | 63))) >> 1
+
+
 @kernel
 def score(
     kind: Any, a: Any, b: Any, pairs: Any, limits: Any, work: Any, out: Any, stop: Any
@@ -164,34 +170,41 @@ def score(
 
     `limits` is (bound, most rows). A distance past the bound may come out as another that is: the
     first few rows of a pair are tried by themselves, since distances never fall along a diagonal.
+    Each pass over the pairs takes one tier of them.
     """
     (a_ids, a_offsets), (b_ids, b_offsets), (bound, most_rows) = a, b, limits
-    left_over, unsure, trial = 0, 0, 2 * bound + 6
-    for again in range(2):
-        count = 0
-        for pair in range(len(out) if unsure or not again else 0):
-            if not again or out[pair] == UNSURE:
+    left_over, again, trial = 0, True, 2 * bound + 6
+    out[:] = WAITING
+    while again and not stopped(stop):
+        count, tier, again = 0, -1, False
+        for pair in range(len(out)):
+            state = out[pair]
+            if state <= UNSURE:
                 x, y = pair_at(pairs, pair)
                 i, j = a_offsets[x], b_offsets[y]
                 n, m = a_offsets[x + 1] - i, b_offsets[y + 1] - j
                 out[pair] = abs(n - m)
                 if abs(n - m) <= bound:
                     i, n, j, m = _without_common_ends(a_ids, i, n, b_ids, j, m)
-                    cut = 0 if again or min(n, m) < 2 * trial else min(n, m) - trial
-                    if min(n, m) - cut > most_rows:
+                    cut = 0 if state == UNSURE or min(n, m) < 2 * trial else min(n, m) - trial
+                    rows, columns = min(n, m) - cut, max(n, m) - cut
+                    own = _tier(rows, columns) if len(out) > LANES else 0
+                    if rows > most_rows:
                         out[pair], left_over = TOO_LONG, left_over + 1
+                    elif 0 <= tier != own:
+                        out[pair], again = state, True
                     else:
-                        facts = (pair, np.int64(m < n), cut, j if m < n else i, min(n, m) - cut,
-                                 i if m < n else j, max(n, m) - cut)  # fmt: skip
+                        facts = (pair, np.int64(m < n), cut, j if m < n else i, rows,
+                                 i if m < n else j, columns)  # fmt: skip
                         for line in range(MASKS):
                             work[line * LANES + count] = facts[line]
-                        count += 1
+                        count, tier = count + 1, own
             if count == LANES or (count and pair == len(out) - 1):
                 _score_lanes(kind, a_ids, b_ids, np.int64(count), bound, work, stop)
                 for lane in range(count):
                     distance = work[COLUMNS * LANES + lane]
                     if work[CUT * LANES + lane] and distance <= bound:
-                        distance, unsure = UNSURE, 1
+                        distance, again = UNSURE, True
                     out[work[PAIR * LANES + lane]] = distance
                 count = 0
     return left_over

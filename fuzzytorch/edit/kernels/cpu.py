@@ -12,12 +12,12 @@ from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.kernels import cpu_pairs, cpu_rows, keeping, scorers, sweep
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
-from fuzzytorch.edit.kernels.finishing import rule_of
+from fuzzytorch.edit.kernels.pruning import rules_of
 from fuzzytorch.edit.pricing import Prices, price
 from fuzzytorch.edit.problem import Problem
 from fuzzytorch.edit.selection import MatchBudget
 
-FEWEST_FOR_LANES = 4
+FEWEST_FOR_LANES, FEWEST_LONG_FOR_TABLE_LANES = 4, 8
 FEWEST_CELLS_FOR_TABLE_LANES = 50_000
 MOST_WORKSPACE_BYTES = 512 << 20
 CACHED_RESULTS = 1 << 17
@@ -33,9 +33,13 @@ def _worth_sorting(problem: Problem, backwards: bool = False) -> bool:
         return False
     if not problem.counting:
         enough = len(queries.ids) * len(choices.ids) >= FEWEST_CELLS_FOR_TABLE_LANES
+        if choices.longest > 64 and problem.costs.transpose is None and not choices.periods:
+            enough &= len(choices.ids) >= FEWEST_LONG_FOR_TABLE_LANES * choices.longest
         return enough and scorers.table_bytes(choices) < MOST_WORKSPACE_BYTES
     reused = problem.prepared[not backwards]
-    return (reused or not cpu_rows.is_quick(queries, choices)) and scorers.masks_fit(choices)
+    return (reused or not cpu_rows.is_quick(queries, choices, problem.bound)) and scorers.masks_fit(
+        choices
+    )
 
 
 class _Sweeper:
@@ -48,8 +52,10 @@ class _Sweeper:
         self.segments: Iterable[scorers.Segment]
         self.dtype: np.dtype
         if problem.counting:
-            kind, cost = problem.counting
-            self.segments, least = scorers.bit_segments(kind, queries, choices), (cost, cost)
+            self.segments, prices = (
+                scorers.bit_segments(problem.counting.kind, queries, choices),
+                None,
+            )
             self.dtype = np.dtype(np.int32)
             self.batch, self.seconds = 64, cells * 3e-12 + pairs * 3e-10
         else:
@@ -62,10 +68,7 @@ class _Sweeper:
             self.segments = [scorers.table_segment(prices, choices, small)]
             self.dtype = np.dtype(np.int32 if problem.dtype == torch.int32 else problem.working)
             self.batch, self.seconds = 256, cells * (1e-11 if small else 4e-11) + pairs * 1e-9
-            least = tuple(
-                min(float(side.gaps.min(initial=np.inf)), 1e300) for side in (prices.b, prices.a)
-            )  # type: ignore[assignment]
-        self.rule = rule_of(problem), *least
+        self.rules = rules_of(problem, prices)
         threads = torch.get_num_threads() if self.seconds > 1e-3 else 1
         self.parts = threads if len(queries) < 4 * threads else 1
         self.batch = max(1, min(self.batch, -(-len(queries) * self.parts // threads)))
@@ -85,7 +88,7 @@ class _Sweeper:
             buffers = (
                 scratch("picks", self.batch, INDEX),
                 scratch("targets", self.batch, INDEX),
-                scratch("bounds", self.batch, INDEX),
+                scratch("bounds", self.batch, _NO_VALUES.dtype),
                 scratch("tile", tile, self.dtype),
             )
             for start, stop in pieces:
@@ -98,7 +101,7 @@ class _Sweeper:
                     )
                     blocks = *sorted_choices, segment.starts, part, self.parts
                     launch(
-                        partial(sweep.sweep, *own, queries, blocks, self.rule, buffers, self.stop),
+                        partial(sweep.sweep, *own, queries, blocks, self.rules, buffers, self.stop),
                         part,
                     )
 

@@ -8,35 +8,45 @@ import torch
 
 from fuzzytorch.backend.lanes import VECTOR_BYTES
 from fuzzytorch.backend.memory import require_memory
-from fuzzytorch.backend.scratch import INT32, aligned_empty, scratch
+from fuzzytorch.backend.scratch import INDEX, INT32, aligned_empty, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import offsets_of
-from fuzzytorch.edit.kernels import pair_lanes
+from fuzzytorch.edit.kernels import pair_blocks, pair_lanes
 from fuzzytorch.edit.kernels.pair_lanes import Laid, Slopes, Workspace
+from fuzzytorch.edit.kernels.pruning import RULED_OUT
 from fuzzytorch.edit.tariff import Positions, Tariff
 
+CACHED_PAIRS = 1 << 13
 MOST_SHARE_BYTES_SAVED = 16 << 20  # from the forward pass; past this, backward makes them again
 SHARE_BYTES_KEPT = 128 << 20  # a training loop would spend longer on fresh pages than on its pairs
 
 
 class Blocks:
-    """Pairs of similar lengths, side by side."""
+    """Pairs of similar lengths, side by side; with `bounds`, only those that are not ruled out."""
 
-    def __init__(self, tariff: Tariff) -> None:
+    def __init__(self, tariff: Tariff, bounds: np.ndarray | None = None) -> None:
         self.attributes, self.dtype = len(tariff.periods), tariff.table.dtype
         self.lanes = VECTOR_BYTES // self.dtype.itemsize
-        n, m = (np.diff(side.offsets) for side in tariff[:2])
-        # Bands of a's length, as many as the square root of the blocks, each sorted by b's length.
-        band = self.lanes * max(1, round((len(n) / self.lanes) ** 0.5))
-        keys = [lengths.clip(max=65535).astype(np.uint16) for lengths in (n, m)]
-        by_a, place = keys[0].argsort(kind="stable"), np.arange(len(n)) // band
-        self.order = by_a[np.lexsort((keys[1][by_a], place.astype(np.uint16)))]
-        starts, cells = np.zeros((2, len(n) + 1), np.int64)
-        count = pair_lanes.plan_blocks(n[self.order], m[self.order], self.lanes, starts, cells)
+        self.bounds, self.pairs = (
+            np.empty(0) if bounds is None else bounds,
+            len(tariff.a.offsets) - 1,
+        )
+        self.order = (
+            np.arange(self.pairs) if bounds is None else np.flatnonzero(bounds != RULED_OUT)
+        )
+        offsets, pairs = (tariff.a.offsets, tariff.b.offsets), len(self.order)
+        self.longest = n, m = [int(np.diff(ends).max(initial=0)) for ends in offsets]
+        # Near neighbours are quick to gather, but long pairs are too few among them to fill a block.
+        window = min(pairs, max(CACHED_PAIRS, (n + 1) * (m + 1) // 2))
+        band = self.lanes * max(1, round((window / self.lanes) ** 0.5))
+        window = band * (window // band + 1)
+        buffers = tuple(np.empty(size, INDEX) for size in (window, n + 1, m + 1))
+        starts, cells = np.empty((2, pairs + 1), INDEX)
+        sizes = self.lanes, band, window
+        count = pair_blocks.plan(offsets, sizes, buffers, self.order, starts, cells)
         self.starts, self.cells = starts[: count + 1], cells[:count]
         self.firsts = offsets_of(self.cells)
-        self.longest = int(n.max(initial=0)), int(m.max(initial=0))
 
     def laid(self, name: str, side: int) -> Laid:
         size, count = (self.longest[side] + 1) * self.lanes, self.attributes
@@ -50,7 +60,8 @@ class Blocks:
         row, line = (
             aligned_empty((self.longest[1] + 1) * self.lanes, self.dtype) for _ in range(2)
         )
-        return Workspace(self.laid("pairs", 0), self.laid("pairs", 1), row, line, shares)
+        a, b = self.laid("pairs", 0), self.laid("pairs", 1)
+        return Workspace(a, b, row, line, shares, self.bounds, np.empty(self.lanes, self.dtype))
 
     def room_for_shares(self) -> np.ndarray:
         """Empty if they are too many to save."""
@@ -74,7 +85,7 @@ class Blocks:
 
 def distances(tariff: Tariff, blocks: Blocks, shares: np.ndarray | None = None) -> np.ndarray:
     """Soft ones, if given `shares` to fill or an empty array."""
-    out = np.empty(len(blocks.order), blocks.dtype)
+    out = np.full(blocks.pairs, np.inf, blocks.dtype)
 
     def work(runs: Iterator[tuple], stop: np.ndarray) -> None:
         space = blocks.workspace(shares)

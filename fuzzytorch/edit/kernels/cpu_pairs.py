@@ -14,14 +14,15 @@ from fuzzytorch.edit.kernels import (
     bit_pairs,
     cpu_pair_lanes,
     finishing,
+    pruning,
     scan,
     table_pairs,
 )
-from fuzzytorch.edit.kernels.bit_columns import LEVENSHTEIN
 from fuzzytorch.edit.problem import Problem
-from fuzzytorch.edit.tariff import tariff_of
+from fuzzytorch.edit.tariff import Tariff, tariff_by_symbol, tariff_of
 
-FEWEST_FOR_LANES = 8
+# Pairs in a typical block, for it to beat a wavefront, and a row at a time.
+FEWEST_FOR_LANES, FEWEST_ATTRIBUTED_FOR_LANES = 28, 6
 LONGEST_FOR_LANES = 100_000
 
 
@@ -32,11 +33,11 @@ def paired_cells(problem: Problem) -> float:
     return float(a.lengths @ b.lengths)
 
 
-def _suits_lanes(problem: Problem) -> bool:
+def _tariff(problem: Problem) -> Tariff | None:
     a, b = problem.a, problem.b
-    if problem.costs.transpose is not None or a.longest + b.longest > LONGEST_FOR_LANES:
-        return False
-    return a.lengths @ b.lengths > FEWEST_FOR_LANES * a.longest * b.longest
+    if problem.costs.by_context or a.periods or b.periods:
+        return tariff_of(problem.prices, len(b.alphabet))
+    return tariff_by_symbol(a, b, problem.costs, problem.working)
 
 
 def comparable(a: Encoded, b: Encoded) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -56,9 +57,8 @@ def count_edits(
 ) -> None:
     """Fill `out` for `pairs`, as `scan.pair_at` reads them. Only counts up to `bound` are exact."""
     kind, stop = problem.counting.kind, stop_flag()  # type: ignore[union-attr]
-    most_rows = min(problem.a.longest, problem.b.longest)
-    if kind == LEVENSHTEIN:  # a wavefront has lanes for one pair, and finds its own band
-        most_rows = min(most_rows, 1024 * len(out), 4096)
+    # A wavefront has lanes for one pair, and finds its own band.
+    most_rows = min(problem.a.longest, problem.b.longest, 768 + 256 * len(out), 8192)
 
     def work(pieces: Iterator[tuple[int, int]]) -> None:
         lanes = scratch("pair lanes", bit_pairs.workspace_size(kind, most_rows), INDEX)
@@ -68,7 +68,8 @@ def count_edits(
                 for place in np.flatnonzero(part == bit_pairs.TOO_LONG):
                     rows = scan.pair_at.py_func(own, place)
                     x, y = (ids[ends[i] : ends[i + 1]] for (ids, ends), i in zip(sides, rows))
-                    part[place] = 0 if stop[0] else bit_front.long_distance(y, x, bound + 1, stop)
+                    if not stop[0]:
+                        part[place] = bit_front.long_distance(kind, y, x, bound + 1, stop)
 
     multiple = bit_pairs.LANES if most_rows >= problem.b.longest or len(out) > 256 else 1
     share(work, len(out), len(out) * 1e-8 + cells * 8e-12, multiple=multiple, stop=stop)
@@ -76,15 +77,32 @@ def count_edits(
 
 def add_costs(problem: Problem, pairs: tuple[int, int], out: Any, cells: float) -> None:
     """The same for any costs."""
-    prices, longest, stop = problem.prices, problem.b.longest, stop_flag()
+    prices, size, stop = problem.prices, table_pairs.workspace_size(problem.b.longest), stop_flag()
+    rules = pruning.rules_of(problem, prices)
 
     def work(pieces: Iterator[tuple[int, int]]) -> None:
-        table, line = np.empty(3 * (longest + 1), out.dtype), np.empty(longest, out.dtype)
+        space = np.empty(size, out.dtype)
         for start, end in pieces:
             own = pairs[0] + start, pairs[1]
-            table_pairs.score(prices, own, table, line, out[start:end], stop)
+            table_pairs.score(prices, rules, own, space, out[start:end], stop)
 
-    share(work, len(out), len(out) * 3e-8 + cells * 1.5e-9, stop=stop)
+    share(work, len(out), len(out) * 3e-8 + cells * 6e-10, stop=stop)
+
+
+def _by_lanes(problem: Problem) -> np.ndarray | None:
+    """Any costs, unless too few pairs are alike in length to fill the lanes."""
+    a, b, bounds = problem.a, problem.b, None
+    unsuited = problem.costs.transpose is not None or a.longest + b.longest > LONGEST_FOR_LANES
+    fewest = FEWEST_ATTRIBUTED_FOR_LANES if a.periods else FEWEST_FOR_LANES
+    if unsuited or len(a) < fewest or not (tariff := _tariff(problem)):
+        return None
+    if problem.limit < np.inf:
+        bounds = np.empty(len(a))
+        pruning.pair_bounds(pruning.rules_of(problem, tariff), a.offsets, b.offsets, bounds)
+    blocks = cpu_pair_lanes.Blocks(tariff, bounds)
+    if np.diff(blocks.starts) @ blocks.cells < fewest * blocks.firsts[-1]:
+        return None
+    return cpu_pair_lanes.distances(tariff, blocks)
 
 
 def finished(problem: Problem, counts: np.ndarray, columns: int) -> np.ndarray:
@@ -104,8 +122,8 @@ def paired(problem: Problem) -> np.ndarray:
     out: np.ndarray = np.empty(len(a), np.int32 if problem.counting else problem.working)
     if problem.counting:
         count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
-    elif _suits_lanes(problem) and (tariff := tariff_of(problem.prices, len(b.alphabet))):
-        out = cpu_pair_lanes.distances(tariff, cpu_pair_lanes.Blocks(tariff))
+    elif (found := _by_lanes(problem)) is not None:
+        out = found
     else:
         add_costs(problem, (0, 0), out, paired_cells(problem))
     return finished(problem, out, 0)

@@ -17,6 +17,7 @@ from fuzzytorch.edit.problem import Problem
 MOST_STREAMED_SYMBOLS, MOST_STREAMED_STEPS = 1 << 11, 1 << 22
 LARGEST_STREAMED_ALPHABET = 1 << 14
 MOST_QUERIES_BY_PAIRS, MOST_CHOICES_BY_PAIRS = 3, 12
+LOW_BOUND, SYMBOLS_A_TRIAL = 8, 6
 PAIRS_A_BLOCK = 1 << 21
 RESULTS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 1 << 26, 256
 
@@ -27,10 +28,15 @@ def _streams(choices: Encoded) -> bool:
     )
 
 
-def is_quick(queries: Encoded, choices: Encoded) -> bool:
+def is_quick(queries: Encoded, choices: Encoded, bound: int) -> bool:
     """For costs that count edits."""
     if not _streams(choices):
-        return len(queries) <= MOST_QUERIES_BY_PAIRS or len(choices) <= MOST_CHOICES_BY_PAIRS
+        # Under a low bound a pair ends within a few symbols, where sorting would read them all.
+        brief = bound <= LOW_BOUND and SYMBOLS_A_TRIAL * len(queries) * len(choices) < len(
+            choices.ids
+        )
+        few = len(queries) <= MOST_QUERIES_BY_PAIRS or len(choices) <= MOST_CHOICES_BY_PAIRS
+        return few or brief
     symbols = len(queries.ids) + len(queries)
     return symbols <= MOST_STREAMED_SYMBOLS or symbols * len(choices) <= MOST_STREAMED_STEPS
 

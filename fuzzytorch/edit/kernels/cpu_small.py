@@ -3,6 +3,7 @@
 Each function returns None unless its input and its options are of the sort that those take.
 """
 
+import sys
 import threading
 from typing import Any, NamedTuple
 
@@ -13,9 +14,16 @@ from fuzzytorch.backend.scratch import BYTE, INDEX, INT32, aligned_empty
 from fuzzytorch.edit.costs import UNIT, Costs, as_costs
 from fuzzytorch.edit.encoding import LATIN_1, Encoded
 from fuzzytorch.edit.kernels import small
-from fuzzytorch.edit.kernels.finishing import rule_of
-from fuzzytorch.edit.kernels.small import LONGEST, MOST_KEPT, MOST_PAIRS, MOST_STRINGS, WORK_SIZE
-from fuzzytorch.edit.pricing import price
+from fuzzytorch.edit.kernels.pruning import rules_of
+from fuzzytorch.edit.kernels.small import (
+    LONGEST,
+    MOST_KEPT,
+    MOST_PAIRS,
+    MOST_STRINGS,
+    RETRY,
+    WORK_SIZE,
+)
+from fuzzytorch.edit.pricing import Prices, price
 from fuzzytorch.edit.problem import Problem
 
 MOST_PLANS = 64
@@ -28,33 +36,37 @@ class Plan(NamedTuple):
     """A call's options, worked out once and kept with its costs."""
 
     kind: tuple[int, ...] | None
-    prices: tuple[np.ndarray, Any] | None
+    prices: tuple[np.ndarray, bool, Any] | None
     rules: np.ndarray
     result: np.dtype
+    renumbers: bool  # whether symbols may take other numbers than Latin-1's
 
 
-def _prices(costs: Costs) -> tuple[np.ndarray, Any]:
+def _prices(costs: Costs) -> tuple[Prices, tuple[np.ndarray, bool, Any]]:
+    """Also as the small kernels take them."""
     if (kept := costs.tables.get("prices")) is None:
         found = price(_EVERY_SYMBOL, _EVERY_SYMBOL, costs, np.float32)
         rows = np.vstack([found.dense, found.a.gaps[:256], found.b.gaps[:256]])
-        kept = costs.tables["prices"] = rows, found.transpose
+        kept = costs.tables["prices"] = found, (rows, found.plain, found.transpose)
     return kept
 
 
 def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | None:
-    problem = Problem(_EVERY_SYMBOL, _EVERY_SYMBOL, costs, device, normalize, cutoff)
+    problem = Problem(_EVERY_SYMBOL, _EVERY_SYMBOL, False, costs, device, normalize, cutoff)
     rounding_varies = cutoff is not None and not (problem.exact or problem.unit)
     if problem.engine(1)[0] != "numba" or problem.dtype.itemsize != 4 or rounding_varies:
         return None
     if problem.counting:
-        kind, prices, bound, counted = problem.counting.kind, None, problem.bound, INT32
+        kind, bound, counted = problem.counting.kind, problem.bound, INT32
+        priced = prices = None
     elif problem.working == np.float32 and not costs.by_context:
-        kind, prices, bound, counted = None, _prices(problem.costs), 0, FLOAT32
+        kind, (priced, prices), bound, counted = None, _prices(problem.costs), 0, FLOAT32
     else:
         return None
     final = problem.counts_are_final and counted == problem.result
-    rules = np.array([*rule_of(problem), problem.beyond, bound, final], float)
-    return Plan(kind, prices, rules, np.dtype(problem.result))
+    rule, *least = rules_of(problem, priced)
+    rules = np.array([*rule, *least, problem.beyond, bound, final], float)
+    return Plan(kind, prices, rules, np.dtype(problem.result), bool(kind) or not costs.symbols)
 
 
 def _plan(
@@ -81,22 +93,23 @@ class _Work(threading.local):
         self.counts = aligned_empty(WORK_SIZE, INT32)
         self.counts[:] = 0
         self.sums = self.counts.view(FLOAT32)
+        self.numbers = np.zeros(sys.maxunicode + 1, np.uint16)
 
 
 _PLAIN, _work = _plan(None, device="cpu"), _Work()
 
 
-def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any) -> Any:
+def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *rest: Any) -> Any:
+    """The distances. `rest` are further arrays for the kernel to fill."""
     plan = _plan(cutoff, **options) if options or cutoff is not None else _PLAIN
     if plan is None:
         return None
-    kind, prices, rules, result = plan
+    kind, prices, rules, result, renumbers = plan
     work, out = _work.counts if kind else _work.sums, np.empty(shape, result)
-    if score is not small.nearest:
-        return from_numpy(out) if score(id(a), id(b), kind, prices, rules, work, out) >= 0 else None
-    indices = np.empty(shape, INDEX)
-    fits = score(id(a), id(b), kind, prices, rules, work, out, indices) >= 0
-    return (from_numpy(out), from_numpy(indices)) if fits else None
+    refusal = score(id(a), id(b), kind, prices, rules, work, None, out, *rest)
+    if refusal == RETRY and renumbers:
+        refusal = score(id(a), id(b), kind, prices, rules, work, _work.numbers, out, *rest)
+    return None if refusal else from_numpy(out)
 
 
 def all_pairs(a: Any, b: Any, k: int | None, cutoff: Any, options: Any) -> Any:
@@ -109,8 +122,11 @@ def all_pairs(a: Any, b: Any, k: int | None, cutoff: Any, options: Any) -> Any:
         return None
     if k is None:
         return _run(small.matrix, a, b, (rows, columns), cutoff, options)
-    fits = k <= columns and rows * k <= MOST_KEPT
-    return _run(small.nearest, a, b, (rows, k), cutoff, options) if fits else None
+    if k > columns or rows * k > MOST_KEPT:
+        return None
+    indices = np.empty((rows, k), INDEX)
+    distances = _run(small.nearest, a, b, (rows, k), cutoff, options, indices)
+    return None if distances is None else (distances, from_numpy(indices))
 
 
 def paired(a: Any, b: Any, cutoff: Any, options: Any) -> Tensor | None:
@@ -121,5 +137,6 @@ def paired(a: Any, b: Any, cutoff: Any, options: Any) -> Tensor | None:
 def script(a: Any, b: Any) -> bytes | None:
     """For two strings and unit costs."""
     olds, news, out = [a], [b], np.empty(2 * LONGEST, BYTE)
-    length = small.trace(id(olds), id(news), _work.counts, out)
+    if (length := small.trace(id(olds), id(news), _work.counts, None, out)) == RETRY:
+        length = small.trace(id(olds), id(news), _work.counts, _work.numbers, out)
     return out.tobytes()[length - 1 :: -1] if length > 0 else None

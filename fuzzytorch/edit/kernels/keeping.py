@@ -14,12 +14,12 @@ from fuzzytorch.backend.jit import kernel, subroutine
 from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels.finishing import distance, divisor
+from fuzzytorch.edit.kernels.pruning import SLACK
 
 # SORTED writes each row in the order of the blocks and then rearranges it, which for short strings
 # is quicker than scattering single distances. NEAR scatters only what may be within the limit.
 SCATTER, SORTED, NEAR, NEAREST, WITHIN, WITHIN_SELF, WITHIN_SYMMETRIC = range(7)
 SCAN = 64  # a tile has this much room after its last distance
-SLACK = 1 + 1e-3  # on bounds that only decide what to look at, for their rounding
 NOBODY = np.iinfo(np.int64).max
 
 

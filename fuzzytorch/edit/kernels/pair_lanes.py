@@ -14,6 +14,7 @@ from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
+from fuzzytorch.edit.kernels.pruning import RULED_OUT, next_check
 
 NEGLIGIBLE = 1e-20  # a smaller share of the alignments would only make slow subnormal numbers
 
@@ -35,6 +36,8 @@ class Workspace(NamedTuple):
     row: np.ndarray  # of distances going forward, and of flow coming back
     line: np.ndarray  # this row's substitutions: their costs, or their gradients
     shares: np.ndarray | None  # (i, j, 2, lane) or empty; None for the hard distance
+    bounds: np.ndarray  # for each pair, or empty; a distance past its bound may be left unwritten
+    lane_bounds: np.ndarray
 
 
 @lanewise
@@ -42,26 +45,8 @@ def _lanes(row: Memory) -> Vector:
     return row.size.constant(row.lanes)
 
 
-@kernel
-def plan_blocks(a_lengths: Any, b_lengths: Any, lanes: int, starts: Any, cells: Any) -> int:
-    """Cut sorted pairs into blocks, ending one early where padding would swamp it."""
-    blocks = first = 0
-    while first < len(a_lengths):
-        rows, columns, largest, stop = 0, 0, 0, first
-        while stop < min(first + lanes, len(a_lengths)):
-            n, m = a_lengths[stop], b_lengths[stop]
-            largest = max(largest, n * m)
-            if max(rows, n) * max(columns, m) > 2 * largest + 1024:
-                break
-            rows, columns, stop = max(rows, n), max(columns, m), stop + 1
-        cells[blocks] = rows * columns
-        blocks += 1
-        starts[blocks] = first = stop
-    return blocks
-
-
 @subroutine
-def _lay(side: Any, pairs: Any, laid: Any) -> int:
+def _lay(side: Any, ids: Any, pairs: Any, laid: Any) -> int:
     lanes, count, longest = _lanes(laid.gaps), side.attributes.shape[1], 0
     for lane in range(lanes):
         laid.lengths[lane] = (
@@ -72,6 +57,8 @@ def _lay(side: Any, pairs: Any, laid: Any) -> int:
         start, length = side.offsets[pairs[min(lane, len(pairs) - 1)]], max(laid.lengths[lane], 0)
         for i in range(length):
             at, own = np.uint64(i * lanes + lane), np.uint64(start + i)
+            if ids is not None:
+                own = np.uint64(ids[own])
             laid.symbols[at], laid.classes[at] = side.symbols[own], side.classes[own]
             laid.gaps[at], laid.matches[at] = side.gaps[own], side.matches[own]
             for k in range(count):
@@ -147,11 +134,26 @@ def _look_up(table: Any, olds: Any, news: Any, line: Any, columns: int, pairs: i
             line[cell] = table[np.uint32(olds[lane]), np.uint32(news[cell])]
 
 
+@lanewise
+def _any_within(work: Any, j: Vector) -> Vector:
+    return xp.any_lane(work.row.load(j * work.row.lanes) <= work.lane_bounds.load(0))
+
+
+@subroutine
+def _all_beyond(work: Any, pairs: Any, i: int, columns: int) -> bool:
+    for lane, length in enumerate(work.a.lengths):
+        work.lane_bounds[lane] = work.bounds[pairs[lane]] if length > i else RULED_OUT
+    for j in range(columns + 1):  # noqa: SIM110 (Numba has no generator expressions)
+        if _any_within(work, j):
+            return False
+    return True
+
+
 @subroutine
 def _forward(tariff: Any, work: Any, pairs: Any, first: int, out: Any, stop: Any) -> Any:
     """`first` is the cell at which the block's shares start."""
-    rows = _lay(tariff.a, pairs, work.a)
-    columns = _lay(tariff.b, pairs, work.b)
+    rows = _lay(tariff.a, tariff.ids[0], pairs, work.a)
+    columns = _lay(tariff.b, tariff.ids[1], pairs, work.b)
     lanes = _lanes(work.row)
     left = _zero(work.row)
     _put(work.row, 0, left)
@@ -159,12 +161,17 @@ def _forward(tariff: Any, work: Any, pairs: Any, first: int, out: Any, stop: Any
         left = _plus(left, work.b.gaps, j)
         _put(work.row, j + 1, left)
         _put(work.line, j, tariff.table[0, 0])
+    check = next_check(0) if len(work.bounds) else rows
     for i in range(rows + 1):
         for lane in range(len(pairs)):
             if work.a.lengths[lane] == i:
                 out[pairs[lane]] = work.row[work.b.lengths[lane] * lanes + lane]
         if i == rows or stopped(stop):
             break
+        if i == check:
+            if _all_beyond(work, pairs, i, columns):
+                break
+            check = next_check(i)
         if tariff.table.size > 1:
             _look_up(
                 tariff.table,
@@ -292,7 +299,10 @@ def backward(
         pairs = order[starts[block] : starts[block + 1]]
         if kept:
             first = firsts[block]
-            rows, columns = _lay(tariff.a, pairs, work.a), _lay(tariff.b, pairs, work.b)
+            rows, columns = (
+                _lay(tariff.a, tariff.ids[0], pairs, work.a),
+                _lay(tariff.b, tariff.ids[1], pairs, work.b),
+            )
         else:
             first = np.int64(0)
             rows, columns = _forward(tariff, work, pairs, first, distances, stop)

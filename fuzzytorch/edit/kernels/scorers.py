@@ -15,6 +15,8 @@ from fuzzytorch.edit.pricing import Prices
 
 MOST_MASK_BYTES = 192 << 20  # kept with a collection, or else made and used a segment at a time
 PROFILE_BYTES = 8 << 20
+# Long choices may have more, so that rows for the letters of a text are not made over and over.
+COMMON_SYMBOLS, MOST_PROFILE_BYTES = 64, 96 << 20
 
 
 class Segment(NamedTuple):
@@ -97,6 +99,8 @@ def table_segment(prices: Prices, choices: Encoded, in_savings: bool) -> Segment
     starts = np.concatenate([*(np.arange(a, b, lanes) for a, b in pairwise(tiers)), tiers[-1:]])
     size, symbols = (choices.longest + 1) * lanes, len(prices.same)
     rows = min(symbols, PROFILE_BYTES // BLOCK_BYTES) + STRIP + 1
+    room = max(PROFILE_BYTES, min(COMMON_SYMBOLS * size * cells.itemsize, MOST_PROFILE_BYTES))
+    profile = max((STRIP + 1) * size, min(rows * size, room // cells.itemsize))
 
     def scorers() -> tuple[None, Any]:
         lookup = np.full(len(choices.alphabet) + 1, prices.other)
@@ -106,11 +110,7 @@ def table_segment(prices: Prices, choices: Encoded, in_savings: bool) -> Segment
             aligned_empty(size, real),
             aligned_empty(size * len(prices.periods), real),
             scratch("above", 2 * size, cells),
-            scratch(
-                "profile",
-                max((STRIP + 1) * size, min(rows * size, PROFILE_BYTES // cells.itemsize)),
-                cells,
-            ),
+            scratch("profile", profile, cells),
             np.zeros(2 * lanes, np.int32),
             np.zeros(symbols, np.int32),
             np.zeros(rows, np.int32),

@@ -1,8 +1,9 @@
-"""Kernels that go from two short lists of Latin-1 strings to the result in one call.
+"""Kernels that go from two short lists of strings to the result in one call.
 
 Each takes the lists' addresses, `kind` or `prices` (the other is None), a `Plan`'s `rules` and the
 thread's `work`, whose type is that of the raw distances. It returns UNFIT if the strings are
-not of that sort.
+not of that sort. With `numbers`, a zero for each code point, it takes wider text than Latin-1 and
+longer choices; without, it compiles sooner and returns RETRY for those.
 """
 
 from itertools import accumulate
@@ -18,7 +19,9 @@ from fuzzytorch.edit.kernels import (
     bit_trace,
     finishing,
     keeping,
+    pruning,
     scan,
+    table_front,
     table_pairs,
 )
 from fuzzytorch.edit.kernels.bit_columns import WITH_SWAPS
@@ -26,15 +29,22 @@ from fuzzytorch.edit.pricing import Prices, Side
 
 MOST_STRINGS, MOST_PAIRS, MOST_BYTES, LONGEST = 2048, 1 << 17, 1 << 15, 512
 MOST_KEPT = 1 << 12
-MOST_TABLE_CELLS = 80_000  # past this, lanes repay their preparation
-UNFIT = -1
+MOST_TABLE_CELLS = 500_000  # past this, lanes repay their preparation
+FEWEST_FOR_LANES = 4
+MOST_LONG_PAIRS = 128
+UNFIT, RETRY = -1, -2
 
-DELETIONS, INSERTIONS = 256, 257  # `prices` is (these rows after the substitutions, transpose)
+DELETIONS, INSERTIONS = (
+    256,
+    257,
+)  # `prices` is (these rows after the substitutions, plain, transpose)
 _SAME = np.arange(256, dtype=np.int32)
-SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, BEYOND, BOUND, FINAL = range(8)  # in `rules`
+# The entries of `rules`.
+SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, LEAST_INSERT, LEAST_DELETE = range(7)
+BEYOND, BOUND, FINAL = range(7, 10)
 # One array is quicker to pass than several. These are the parts of `work`, and their bytes.
 MASKS, LANES, STOP, OFFSETS, MEMBERS, LENGTHS, HEAPS, TALLY, FEET, WAYS = range(10)
-TABLE, GAPS, COUNTS, IDS = range(10, 14)
+TABLE, GAPS, COUNTS, CODES, IDS = range(10, 15)
 _SIZES = (
     bit_stream.mask_bytes(256),
     8 * bit_pairs.workspace_size(WITH_SWAPS, LONGEST),
@@ -44,9 +54,10 @@ _SIZES = (
     8 * len(table_pairs.OPERATIONS),
     (LONGEST // 64 + 1) * LONGEST,
     16 * LONGEST,
-    16 * (LONGEST + 1),
+    4 * table_pairs.workspace_size(LONGEST),
     4 * (MOST_BYTES + scan.PADDING),
     4 * (MOST_PAIRS + keeping.SCAN),
+    4 * (MOST_BYTES + scan.PADDING),
     MOST_BYTES + scan.PADDING,
 )
 _STARTS = tuple(accumulate((size // 4 for size in _SIZES), initial=0))
@@ -65,16 +76,39 @@ def _rule(rules: Any) -> Any:
 
 
 @inlined
-def _read(a: int, b: int, work: Any) -> Any:
-    """Both sides as (ids, offsets), and the longest length in b, or UNFIT."""
+def _copy(strings: int, codes: Any, offsets: Any) -> int:
+    """Returns the longest length, or why not."""
+    read, longest, length = scan.read_text(strings, np.int64(0), codes, offsets)
+    if read == len(offsets) - 1:
+        return longest if longest <= LONGEST else UNFIT
+    return RETRY if 0 <= length <= min(LONGEST, MOST_BYTES - offsets[read]) else UNFIT
+
+
+@inlined
+def _number(codes: Any, numbers: Any, ids: Any) -> bool:
+    """Whether they are few enough to be bytes."""
+    size = scan.number_symbols(codes, numbers, ids, codes)
+    for code in codes[:size]:
+        numbers[code] = 0
+    return size <= 256
+
+
+@inlined
+def _read(a: int, b: int, numbers: Any, work: Any) -> Any:
+    """Both sides as (ids, offsets), and the longest length in b, or why not."""
     ids, offsets = work[_part(IDS)].view(np.uint8), work[_part(OFFSETS)].view(np.int64)
-    rows, columns, start = objects.size(a), objects.size(b), np.int64(0)
+    rows, columns = objects.size(a), objects.size(b)
     olds, news = offsets[: rows + 1], offsets[rows : rows + columns + 1]
-    read, longest, _ = scan.read_text(a, start, ids, olds)
-    if fits := read == rows and longest <= LONGEST:
-        read, longest, _ = scan.read_text(b, start, ids, news)
-    fits = fits and read == columns and longest <= LONGEST
-    return (ids, olds), (ids, news), longest if fits else UNFIT
+    longest = _copy(a, ids, olds)
+    longest = longest if longest < 0 else _copy(b, ids, news)
+    if numbers is not None:  # noqa: SIM102 (Numba drops a branch only for a test by itself)
+        if longest == RETRY:
+            codes = work[_part(CODES)].view(np.uint32)
+            longest = UNFIT if _copy(a, codes, olds) < 0 else _copy(b, codes, news)
+            longest = (
+                longest if longest >= 0 and _number(codes[: news[-1]], numbers, ids) else UNFIT
+            )
+    return (ids, olds), (ids, news), longest
 
 
 @inlined
@@ -85,32 +119,65 @@ def _priced(side: Any, by_symbol: Any, gaps: Any) -> Side:
     return Side(ids, offsets, gaps, gaps[:0].reshape(0, 0))
 
 
+@inlined
+def _few_cells(rules: Any, a: Any, b: Any, columns: int, pairs: int, weight: int) -> bool:
+    """From both sides' offsets. Pairs that their lengths rule out have none."""
+    cells = 0
+    for place in range(pairs):
+        i, j = scan.pair_at((0, columns), place)
+        n, m = a[i + 1] - a[i], b[j + 1] - b[j]
+        possible = pruning.pair_bound(rules, n, m) != pruning.RULED_OUT
+        cells += 20 + (n + table_front.LANES) * (m + table_front.LANES) * possible * weight
+        if cells > MOST_TABLE_CELLS:
+            break
+    return cells <= MOST_TABLE_CELLS or pairs < FEWEST_FOR_LANES
+
+
 @subroutine
-def _add_costs(prices: Any, a: Any, b: Any, columns: int, work: Any, out: Any) -> bool:
-    cells = (a[1][-1] + len(a[1])) * (b[1][-1] - b[1][0] + len(b[1]))
-    if cells > MOST_TABLE_CELLS * (1 if columns else len(out)):
+def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any) -> bool:
+    (a, b, _), limits = sides, (_rule(rules), rules[LEAST_INSERT], rules[LEAST_DELETE])
+    by_symbol, plain, transpose = prices
+    if not _few_cells(limits, a[1], b[1], columns, len(out), 1 if plain else 2):
         return False
     gaps, table = work[_part(GAPS)].view(np.float32), work[_part(TABLE)].view(np.float32)
-    (by_symbol, transpose), none = prices, gaps[:0].view(np.int32)
+    none = gaps[:0].view(np.int32)
     sides = _priced(a, by_symbol[DELETIONS], gaps), _priced(b, by_symbol[INSERTIONS], gaps)
     unlisted = none, none, gaps[:0], by_symbol[0, 1]
-    own = Prices(*sides, _SAME, *unlisted, by_symbol[:DELETIONS], transpose, (), None)
-    line, stop = table[3 * (LONGEST + 1) :], work[_part(STOP)].view(np.int64)
-    table_pairs.score(own, (np.int64(0), columns), table, line, out, stop)
+    own = Prices(
+        sides[0], sides[1], _SAME, *unlisted, by_symbol[:DELETIONS], plain, transpose, (), None
+    )
+    stop = work[_part(STOP)].view(np.int64)
+    table_pairs.score(own, limits, (np.int64(0), columns), table, out, stop)
     return True
 
 
 @inlined
-def _all_pairs(kind: Any, prices: Any, sides: Any, rules: Any, work: Any, counts: Any) -> bool:
+def _count_pairs(kind: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any) -> None:
+    lanes, stop = work[_part(LANES)].view(np.int64), work[_part(STOP)].view(np.int64)
+    limits = np.int64(rules[BOUND]), np.int64(LONGEST)
+    bit_pairs.score(kind, sides[0], sides[1], (np.int64(0), columns), limits, lanes, out, stop)
+
+
+@inlined
+def _all_pairs(
+    kind: Any, prices: Any, numbers: Any, rules: Any, sides: Any, work: Any, counts: Any
+) -> int:
     (a, b, longest), columns = sides, len(sides[1][1]) - 1
+    if longest < 0:
+        return longest
     if prices is not None:
-        return longest >= 0 and _add_costs(prices, a, b, columns, work, counts)
-    if not 0 <= longest <= bit_stream.LONGEST:
-        return False
+        return 0 if _add_costs(prices, rules, sides, columns, work, counts) else UNFIT
     if kind is not None:
-        job = kind, a, b, np.int64(rules[BOUND]), work[_part(MASKS)].view(np.uint8), counts
-        bit_stream.stream(job, np.int64(0), columns)
-    return True
+        if longest <= bit_stream.LONGEST:
+            job = kind, a, b, np.int64(rules[BOUND]), work[_part(MASKS)].view(np.uint8), counts
+            bit_stream.stream(job, np.int64(0), columns)
+        elif len(counts) > MOST_LONG_PAIRS:
+            return UNFIT
+        elif numbers is None:
+            return RETRY
+        else:
+            _count_pairs(kind, rules, sides, columns, work, counts)
+    return 0
 
 
 @inlined
@@ -122,38 +189,50 @@ def _finish(rules: Any, sides: Any, columns: int, counts: Any, out: Any) -> int:
 
 
 @holding_gil
-def matrix(a: int, b: int, kind: Any, prices: Any, rules: Any, work: Any, out: Any) -> int:
-    sides, flat = _read(a, b, work), out.reshape(-1)
+def matrix(
+    a: int, b: int, kind: Any, prices: Any, rules: Any, work: Any, numbers: Any, out: Any
+) -> int:
+    sides, flat = _read(a, b, numbers, work), out.reshape(-1)
     counts = flat.view(work.dtype)
-    if not _all_pairs(kind, prices, sides, rules, work, counts):
-        return UNFIT
+    refusal = _all_pairs(kind, prices, numbers, rules, sides, work, counts)
+    if refusal:
+        return refusal
     return _finish(rules, sides, out.shape[1], counts, flat)
 
 
 @holding_gil
-def paired(a: int, b: int, kind: Any, prices: Any, rules: Any, work: Any, out: Any) -> int:
-    sides, counts, none = _read(a, b, work), out.view(work.dtype), np.int64(0)
+def paired(
+    a: int, b: int, kind: Any, prices: Any, rules: Any, work: Any, numbers: Any, out: Any
+) -> int:
+    sides, counts, none = _read(a, b, numbers, work), out.view(work.dtype), np.int64(0)
     if sides[2] < 0:
-        return UNFIT
+        return sides[2]
     if prices is not None:  # noqa: SIM102 (Numba drops a branch only for a test by itself)
-        if not _add_costs(prices, sides[0], sides[1], none, work, counts):
+        if not _add_costs(prices, rules, sides, none, work, counts):
             return UNFIT
     if kind is not None:
-        lanes, stop = work[_part(LANES)].view(np.int64), work[_part(STOP)].view(np.int64)
-        limits = np.int64(rules[BOUND]), np.int64(LONGEST)
-        bit_pairs.score(kind, sides[0], sides[1], (none, none), limits, lanes, counts, stop)
+        _count_pairs(kind, rules, sides, none, work, counts)
     return _finish(rules, sides, none, counts, out)
 
 
 @holding_gil
 def nearest(
-    a: int, b: int, kind: Any, prices: Any, rules: Any, work: Any, distances: Any, indices: Any
+    a: int,
+    b: int,
+    kind: Any,
+    prices: Any,
+    rules: Any,
+    work: Any,
+    numbers: Any,
+    distances: Any,
+    indices: Any,
 ) -> int:
-    sides = _read(a, b, work)
+    sides = _read(a, b, numbers, work)
     (rows, k), news = distances.shape, sides[1][1]
     counts, columns = work[_part(COUNTS)], len(news) - 1
-    if not _all_pairs(kind, prices, sides, rules, work, counts[: rows * columns]):
-        return UNFIT
+    refusal = _all_pairs(kind, prices, numbers, rules, sides, work, counts[: rows * columns])
+    if refusal:
+        return refusal
     members, lengths = work[_part(MEMBERS)].view(np.int64), work[_part(LENGTHS)].view(np.int64)
     for j in range(columns):
         members[j], lengths[j] = j, news[j + 1] - news[j]
@@ -167,11 +246,11 @@ def nearest(
 
 
 @holding_gil
-def trace(a: int, b: int, work: Any, script: Any) -> int:
+def trace(a: int, b: int, work: Any, numbers: Any, script: Any) -> int:
     """One pair's script under unit costs, from its end. Returns its length."""
-    olds, news, longest = _read(a, b, work)
+    olds, news, longest = _read(a, b, numbers, work)
     if longest < 0:
-        return UNFIT
+        return longest
     tally, distances = work[_part(TALLY)].view(np.int64), work[_part(COUNTS)].view(np.int32)
     tally[:], distances[0] = 0, 2 * LONGEST
     buffers = work[_part(FEET)].view(np.uint8), work[_part(WAYS)].view(np.uint64)

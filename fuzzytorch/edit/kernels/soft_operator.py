@@ -44,9 +44,9 @@ class _Soft(torch.autograd.Function):
         *tensors, shares = ctx.saved_tensors
         tariff, arriving = _for(*ctx.options, tensors), arriving.contiguous()  # type: ignore[call-arg]
         if ctx.options[0] == "triton":
-            a, b, table, periods, _ = _on_gpu(tariff, arriving)[1]
+            a, b, table, periods, *_ = _on_gpu(tariff, arriving)[1]
         else:
-            a, b, table, periods, _ = cpu_pair_lanes.soft_gradients(
+            a, b, table, periods, *_ = cpu_pair_lanes.soft_gradients(
                 tariff, ctx.blocks, shares.numpy(), arriving.numpy()
             )
         found = (

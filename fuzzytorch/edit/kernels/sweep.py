@@ -7,16 +7,15 @@ import numpy as np
 from fuzzytorch.backend.jit import kernel, subroutine
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.edit.kernels import bit_lanes, table_lanes
-from fuzzytorch.edit.kernels.finishing import divisor
 from fuzzytorch.edit.kernels.keeping import (
     NEAR,
     NEAREST,
     SCATTER,
-    SLACK,
     SORTED,
     WITHIN_SYMMETRIC,
     keep,
 )
+from fuzzytorch.edit.kernels.pruning import bound_for
 
 
 @subroutine
@@ -34,7 +33,7 @@ def sweep(
 ) -> int:
     """One of the scorers `bits` and `table` is None. Returns the number of pairs within the limit."""
     (rows, offsets, batch_size), (order, ranks, lengths, starts, part, parts) = queries, blocks
-    (mode, matrix, values, _, k), (rule, least_insert, least_delete) = goal, rules
+    (mode, matrix, values, _, k), rule = goal, rules[0]
     picks, targets, bounds, tile = buffers
     found, count, columns = np.int64(0), len(starts) - 1, len(order)
     for first in range(0, len(rows), batch_size):
@@ -51,14 +50,13 @@ def sweep(
             last = longest, members[len(members) - 1]
             for query in batch:
                 length = offsets[query + 1] - offsets[query]
-                bound = values[query * k] if mode == NEAREST else rule[2]
-                bound *= divisor(rule, length, longest) * SLACK
-                least = max((shortest - length) * least_insert, (length - longest) * least_delete)
-                if mode >= NEAR and least > bound:
+                limit = values[query * k] if mode == NEAREST else rule[2]
+                bound, possible = bound_for(rules, limit, length, shortest, longest)
+                if mode >= NEAR and not possible:
                     continue
                 if mode == WITHIN_SYMMETRIC and last <= (length, query):
                     continue
-                picks[picked], bounds[picked] = query, min(bound / rule[0], 2.0**30)
+                picks[picked], bounds[picked] = query, bound / rule[0]
                 targets[picked] = (
                     query * columns + starts[block] if mode == SORTED else picked * len(members)
                 )
@@ -66,15 +64,13 @@ def sweep(
             if not picked:
                 continue
             out = matrix if mode == SORTED else tile
+            chosen = picks, targets, bounds, picked
             if bits is not None:
-                chosen = picks, targets, bounds, picked
                 bit_lanes.score_block(
                     bits, block, (shortest, longest), chosen, out, len(members), stop
                 )
             if table is not None:
-                table_lanes.score_block(
-                    table, members, longest, (picks, targets, picked), out, stop
-                )
+                table_lanes.score_block(table, members, longest, chosen, out, stop)
             for pick in range(picked if mode != SORTED else 0):
                 query, at = picks[pick], targets[pick]
                 if mode == SCATTER:

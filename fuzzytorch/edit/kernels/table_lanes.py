@@ -17,6 +17,7 @@ from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
+from fuzzytorch.edit.kernels.pruning import next_check
 
 STRIP = 6 if REGISTER_BYTES == 64 else 4  # as many rows as the registers hold
 BLOCK_BYTES = 2 * REGISTER_BYTES
@@ -275,10 +276,47 @@ def _write(work: Any, width: Vector, out: Memory, at: Vector, count: Vector) -> 
         out.store(at, work.above.load(width * 2 * lanes, lanes), count)
 
 
+@lanewise
+def _row_start(work: Any, deleted: Vector) -> Vector:
+    if _in_savings(work):
+        return work.inserts.full(deleted, _lanes(work))
+    return work.above.load(0, _lanes(work))
+
+
+@lanewise
+def _along_row(cells: Vector, work: Any, j: Vector) -> Vector:
+    """The distances in the last row, one column on."""
+    above = work.above.load(2 * (j + 1) * cells.lanes, cells.lanes)
+    if not _in_savings(work):
+        return above
+    return cells + work.inserts.load(j * cells.lanes, cells.lanes) - above
+
+
+@lanewise
+def _any_within(cells: Vector, prices: Any, work: Any, j: Vector, bound: Vector) -> Vector:
+    if prices.transpose is not None:
+        before = work.above.load((2 * j + 1) * cells.lanes, cells.lanes)
+        cells = xp.minimum(cells, before + prices.transpose)
+    return xp.any_lane(cells <= bound)
+
+
+@subroutine
+def _all_beyond(prices: Any, work: Any, width: int, deleted: float, bound: float) -> bool:
+    cells = _row_start(work, deleted)
+    for j in range(width):
+        if _any_within(cells, prices, work, j, bound):
+            return False
+        cells = _along_row(cells, work, j)
+    return not _any_within(cells, prices, work, width, bound)
+
+
 @subroutine
 def score_block(scorer: Any, members: Any, width: int, batch: Any, out: Any, stop: Any) -> None:
-    """Write the distances from each picked query to the choices `members` at its target."""
-    (prices, work), (picks, targets, picked) = scorer, batch
+    """Write the distances from each picked query to the choices `members` at its target.
+
+    One that is past the pick's bound may come out as another that is.
+    """
+    (prices, work), (picks, targets, bounds, picked) = scorer, batch
     room = min(len(work.profile) // max(1, width * _block_lanes(work)), len(work.owners))
     _load_block(prices, work, members, width)
     for pick in range(picked):
@@ -286,9 +324,16 @@ def score_block(scorer: Any, members: Any, width: int, batch: Any, out: Any, sto
         corner = _start_top(work, out, targets[pick])
         for j in range(width):
             corner = _extend_top(corner, work, j)
+        check = next_check(0) if bounds[pick] < np.inf else end - start
         for first in range(start, end, _strip_height(prices)):
             if stopped(stop):
                 return
+            if first - start >= check:
+                check, deleted = next_check(first - start), 0.0
+                for position in range(start, first):
+                    deleted += prices.a.gaps[position]
+                if _all_beyond(prices, work, width, deleted, bounds[pick]):
+                    break
             if work.owners[0] + STRIP > room:
                 _forget_profile(work, np.int64(1))
             for position in range(first, min(first + STRIP, end)):

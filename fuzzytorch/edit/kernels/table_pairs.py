@@ -9,11 +9,13 @@ from fuzzytorch.backend.jit import inlined, kernel, subroutine
 from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
-from fuzzytorch.edit.kernels import formulas
+from fuzzytorch.edit.kernels import formulas, table_front
+from fuzzytorch.edit.kernels.pruning import RULED_OUT, any_within, next_check, pair_bound
 from fuzzytorch.edit.kernels.scan import pair_at
 
 OPERATIONS = ("match", "substitute", "delete", "insert", "transpose")
 MATCH, SUBSTITUTE, DELETE, INSERT, TRANSPOSE = range(5)
+FEWEST_CELLS_FOR_A_FRONT = 40
 
 
 @lanewise
@@ -112,13 +114,44 @@ def _spans(prices: Any, i: int, j: int) -> Any:
     return a[i], a[i + 1] - a[i], b[j], b[j + 1] - b[j]
 
 
+def workspace_size(columns: int) -> int:
+    return 4 * table_front.line_size(columns)
+
+
+@lanewise
+def _by_symbol(prices: Any) -> Vector:
+    return prices.other.constant(prices.transpose is None and not prices.periods, np.bool_)
+
+
+@inlined
+def _by_rows(prices: Any, spans: Any, bound: float, work: Any, stop: Any) -> Any:
+    """Past the bound, it may come out as infinite."""
+    rows, width, first = spans[1], spans[3] + 1, np.int64(0)
+    table, line = work[: 3 * width], work[3 * width :]
+    while True:
+        last = min(next_check(first), rows) if bound < np.inf else rows
+        _fill_rows(prices, spans, first, last, table, np.int64(3), line, stop)
+        if last == rows:
+            return table[rows % 3 * width + width - 1]
+        if not any_within(table, bound):
+            return np.inf
+        first = last + 1
+
+
 @kernel
-def score(prices: Any, pairs: Any, table: Any, line: Any, out: Any, stop: Any) -> None:
+def score(prices: Any, rules: Any, pairs: Any, work: Any, out: Any, stop: Any) -> None:
+    """A distance that is past the limit may come out as another that is."""
+    by_front = _by_symbol(prices) and (prices.dense.size > 0 or prices.plain)
     for pair in range(len(out)):
         i, j = pair_at(pairs, pair)
         spans = _spans(prices, i, j)
-        _fill_rows(prices, spans, np.int64(0), spans[1], table, np.int64(3), line, stop)
-        out[pair] = table[spans[1] % 3 * (spans[3] + 1) + spans[3]]
+        bound = pair_bound(rules, spans[1], spans[3])
+        if bound == RULED_OUT:
+            out[pair] = np.inf
+        elif by_front and spans[1] > 2 and spans[1] * spans[3] >= FEWEST_CELLS_FOR_A_FRONT:
+            out[pair] = table_front.distance(prices, spans, bound, work, stop)
+        else:
+            out[pair] = _by_rows(prices, spans, bound, work, stop)
 
 
 @subroutine

@@ -1,0 +1,19 @@
+"""Related strings, for tests in which near and far pairs must both occur."""
+
+import random
+
+LATIN, CYRILLIC, CHINESE = "abcé", "абвг", [chr(0x4E00 + i) for i in range(300)]
+
+
+def family(count, shortest, longest, alphabet):
+    """Strings from identical to unrelated, with swapped neighbours among the changes."""
+    parent, found = random.choices(alphabet, k=longest), []
+    for _ in range(count):
+        symbols = parent[: random.randint(shortest, longest)]
+        for _ in range(random.choice([0, 1, 2, 5, len(symbols) // 8, len(symbols)])):
+            at = random.randrange(len(symbols) + 1)
+            symbols[at : at + 2] = random.choice(
+                [symbols[at : at + 2][::-1], random.choices(alphabet, k=random.randint(1, 3))]
+            )
+        found.append("".join(symbols)[:longest])
+    return found

@@ -1,0 +1,92 @@
+"""With any costs, each of the CPU's routes gives the distances of a plain table, whatever it skips."""
+
+import random
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fuzzytorch import edit
+from fuzzytorch.edit import Attributed, Costs
+from fuzzytorch.edit.kernels import cpu_pair_lanes
+from tests.edit.families import CYRILLIC, LATIN, family
+
+COSTS = {
+    "bytes": Costs(1, 2, 2),
+    "a free deletion": Costs(2, {"a": 0}, 3, default=2),
+    "real": Costs(0.7 / np.pi, {"b": 0.1}, {("a", "b"): 0.2, ("c", "c"): 0.01}),
+    "forbidden": Costs(0.5, 1.5, {("a", "b"): 0.5}, default=np.inf),
+    "swaps": Costs(3, 3, 4, transpose=0),
+    "context": Costs(2, 2, 3, delete_after={("a", "a"): 0.25}, insert_after={(None, "b"): 0}),
+}
+
+
+def row_by_row(a, b, costs):
+    return [edit.align(old, new, costs=costs).distance for old, new in zip(a, b)]
+
+
+def assert_limits_lose_nothing(a, b, costs):
+    for normalize in (False, True):
+        options = {"costs": costs, "normalize": normalize}
+        whole = edit.cdist(a, b, **options).numpy()
+        assert_array_equal(edit.topk(a, b, 2, **options)[1], whole.argsort(1, kind="stable")[:, :2])
+        i, j = np.random.default_rng(0).integers(whole.shape, size=(1500, 2)).T
+        for limit in np.quantile(whole, [0, 0.03, 0.3], method="lower").tolist():
+            near = whole <= limit
+            for found, expected in [
+                (edit.cdist(a, b, cutoff=limit, **options), whole),
+                (
+                    edit.paired([a[k] for k in i], [b[k] for k in j], cutoff=limit, **options),
+                    whole[i, j],
+                ),
+            ]:
+                assert_array_equal(found[expected <= limit], expected[expected <= limit])
+                assert (found[expected > limit * 1.0001] > limit).all()
+            found = edit.within(a, b, limit, **options)
+            assert set(zip(*near.nonzero())) <= set(zip(*(part.tolist() for part in found[:2])))
+            assert_array_equal(found.distance, whole[found.query_index, found.choice_index])
+
+
+@pytest.mark.parametrize("kind", COSTS)
+@pytest.mark.parametrize(
+    ("rows", "columns", "shortest", "longest", "alphabet"),
+    [
+        (4, 5, 0, 50, LATIN),
+        (3, 3, 500, 600, LATIN),
+        (40, 150, 28, 34, LATIN),
+        (60, 20, 0, 90, "ab" + CYRILLIC),
+    ],
+    ids=["small", "few and long", "alike", "uneven"],
+)
+def test_limits_lose_nothing(threads, kind, rows, columns, shortest, longest, alphabet):
+    threads(3)
+    random.seed(rows)
+    both, costs = family(rows + columns, shortest, longest, alphabet), COSTS[kind]
+    a, b = both[:rows], both[rows:]
+    assert_array_equal(edit.cdist(a, b, costs=costs).diagonal(), row_by_row(a, b, costs))
+    assert_limits_lose_nothing(a, b, costs)
+
+
+def test_limits_lose_nothing_with_attributes():
+    random.seed(0)
+    both = [Attributed(s, [ord(c) % 7 / 8 for c in s]) for s in family(60, 20, 25, LATIN)]
+    assert_limits_lose_nothing(both[:20], both[20:], Costs(0, 0, 1, size_weights=[2]))
+
+
+@pytest.mark.parametrize("kind", ["bytes", "real", "forbidden", "context"])
+def test_a_wavefront_on_both_sides_of_a_strip(kind):
+    random.seed(0)
+    for rows in (2, 3, 15, 16, 17, 32, 33):
+        for columns in (1, 13, 14, 16, 17, 70):
+            a, b = (["".join(random.choices(LATIN, k=n))] for n in (rows, columns))
+            expected = row_by_row(a, b, COSTS[kind])
+            assert edit.paired(a, b, costs=COSTS[kind]).tolist() == expected
+            assert edit.paired(edit.encode(a), b, costs=COSTS[kind]).tolist() == expected
+
+
+def test_pairs_are_sorted_a_window_at_a_time(monkeypatch):
+    monkeypatch.setattr(cpu_pair_lanes, "CACHED_PAIRS", 300)
+    random.seed(0)
+    a, b = family(2000, 0, 12, LATIN), family(2000, 0, 12, LATIN)
+    expected = edit.cdist(a, b, costs=COSTS["real"]).diagonal()
+    assert_array_equal(edit.paired(a, b, costs=COSTS["real"]), expected)
