@@ -43,22 +43,39 @@ def preceding(values: np.ndarray, offsets: np.ndarray, first: Any) -> np.ndarray
     return shifted
 
 
-def _gap_costs(side: Encoded, costs: Costs, plain: np.ndarray, after: Pairs) -> np.ndarray:
-    numbers = costs.number(side.alphabet)
-    gaps = plain[numbers][side.ids]
-    if len(after.costs):
-        width, own = len(costs.symbols) + 1, numbers[side.ids]
-        keys = preceding(own, side.offsets, costs.number([None])[0]) * width + own
+def _gap_costs(side: Encoded, costs: Costs, inserting: bool, dtype: Any) -> np.ndarray:
+    """At each position. The collection keeps the last ones, for its next search."""
+    held, gaps = side.tables.get(key := ("gaps", inserting, dtype), (None, None))
+    if held is costs:
+        return gaps
+    plain, after = (
+        (costs.insertions, costs.insertions_after)
+        if inserting
+        else (costs.deletions, costs.deletions_after)
+    )
+    numbers, width = costs.number(side.alphabet), len(costs.symbols) + 1
+
+    def in_context(pairs: np.ndarray) -> np.ndarray:
         order = np.argsort(known := after.first * width + after.second)
-        nearest = order[np.searchsorted(known, keys, sorter=order) % len(order)]
-        gaps = np.where(known[nearest] == keys, after.costs[nearest], gaps)
+        nearest = order[np.searchsorted(known[order], pairs) % len(order)]
+        found = np.where(known[nearest] == pairs, after.costs[nearest], plain[pairs % width])
+        return found.astype(dtype)
+
+    if len(after.costs):
+        own = numbers.take(side.ids)
+        pairs = preceding(own, side.offsets, costs.number([None])[0]) * width + own
+        few = width**2 < len(pairs)
+        gaps = in_context(np.arange(width**2)).take(pairs) if few else in_context(pairs)
+    else:
+        gaps = plain[numbers].astype(dtype).take(side.ids)
+    side.tables[key] = costs, gaps
     return gaps
 
 
 def _side(
-    side: Encoded, costs: Costs, gaps: np.ndarray, periods: tuple, origin: Any, dtype: Any
+    side: Encoded, costs: Costs, inserting: bool, periods: tuple, origin: Any, dtype: Any
 ) -> Side:
-    count = len(periods)
+    count, gaps = len(periods), _gap_costs(side, costs, inserting, float if periods else dtype)
     values = np.zeros((len(side.ids), count))
     weights, sizes, turns = costs.weights_for(count)
     for k, period in enumerate(periods if side.attributes is not None else ()):
@@ -67,7 +84,7 @@ def _side(
         gaps = gaps + sizes[k] * formulas.apart(np, x, 0.0, turn)
         gaps = gaps + turns[k] * formulas.apart(np, x, preceding(x, side.offsets, None), turn)
         values[:, k] = weights[k] * (x if period else x - origin[k])
-    return Side(side.ids, side.offsets, gaps.astype(dtype), values.astype(dtype))
+    return Side(side.ids, side.offsets, gaps.astype(dtype, copy=False), values.astype(dtype))
 
 
 def _substitutions(a: Encoded, b: Encoded, costs: Costs, same: np.ndarray) -> Pairs:
@@ -97,10 +114,8 @@ def price(a: Encoded, b: Encoded, costs: Costs, dtype: Any, backwards: bool = Fa
         (side.attributes[0] for side in (b, a) if side.attributes is not None and len(side.ids)),
         np.zeros(len(periods)),
     )
-    deletes = _gap_costs(a, costs, costs.deletions, costs.deletions_after)
-    inserts = _gap_costs(b, costs, costs.insertions, costs.insertions_after)
-    deleting = _side(a, costs, deletes, periods, origin, dtype)
-    inserting = _side(b, costs, inserts, periods, origin, dtype)
+    deleting = _side(a, costs, False, periods, origin, dtype)
+    inserting = _side(b, costs, True, periods, origin, dtype)
     same = b.number(a.alphabet)
     pairs = _substitutions(a, b, costs, same)
     if backwards:

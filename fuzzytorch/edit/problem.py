@@ -1,6 +1,7 @@
 """One call's checked arguments, and the rules of precision that every back end follows."""
 
 import math
+from copy import copy
 from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
@@ -121,6 +122,13 @@ class Problem:
         self.limit = math.inf if cutoff is None else float(cutoff) * (1 + float(rounding))
         if self.dtype == torch.float32 and self.limit < 1e38:
             self.limit = float(np.float32(self.limit))
+
+    def between(self, a: Encoded, b: Encoded) -> "Problem":
+        """Some of these sequences, under the rules of the whole."""
+        part = copy(self)
+        part.a, part.b, part.prepared = a, b, (False, False)
+        vars(part).pop("prices", None)
+        return part
 
     def engine(self, pairs: int) -> tuple[str, torch.device]:
         """The back end and the device for that many pairs."""

@@ -26,6 +26,14 @@ OPTIONS = {
         {"costs": (1, 2, 2)},
         {"scorer": Levenshtein.distance, "scorer_kwargs": {"weights": (1, 2, 2)}},
     ),
+    "three weights, cutoff 4": (
+        {"costs": (1, 2, 2), "cutoff": 4},
+        {
+            "scorer": Levenshtein.distance,
+            "scorer_kwargs": {"weights": (1, 2, 2)},
+            "score_cutoff": 4,
+        },
+    ),
 }
 
 
@@ -61,7 +69,12 @@ def sizes(device):
         for n in (10, 100):
             against_rapidfuzz(edit.cdist, f"{n} x {n} words", some(n), some(n), option)
     against_rapidfuzz(edit.cdist, "6 x 6 of 5,000", dna(6, 5000), dna(6, 5000))
+    against_rapidfuzz(edit.cdist, "3 x 3 of 150", dna(3, 150), dna(3, 150))
+    cyrillic = [word.translate({i: i + 0x3D0 for i in range(97, 123)}) for word in some(20)]
+    against_rapidfuzz(edit.cdist, "10 x 10 Cyrillic words", cyrillic[:10], cyrillic[10:])
+    against_rapidfuzz(edit.cdist, "1 x 3,000 words", some(1), some(3000), "three weights, cutoff 4")
     against_rapidfuzz(edit.paired, "100 words", some(100), some(100))
+    against_rapidfuzz(edit.paired, "200,000 words", some(200_000), some(200_000), "three weights")
     for count in (100, 1000, 100_000):
         query, choices = some(1), some(count)
         peer = partial(process.extract, query[0], choices, scorer=Levenshtein.distance)
@@ -80,6 +93,25 @@ def options(device):
     for option in OPTIONS:
         against_rapidfuzz(edit.cdist, "1,000 x 2,000", a[:1000], b[:2000], option)
         against_rapidfuzz(edit.paired, "20,000", a, b, option)
+
+
+def long_and_uneven(device):
+    """Single long pairs, and texts of 1 to 300 words, most of them short"""
+    print(HEADER)
+    random.seed(0)
+    known = words()
+
+    def texts(count):
+        lengths = (min(300, int(random.paretovariate(1))) for _ in range(count))
+        return [" ".join(random.choices(known, k=length)) for length in lengths]
+
+    for option in ("unit costs", "transpositions", "no substitutions", "three weights"):
+        for length in (1000, 20_000):
+            against_rapidfuzz(
+                edit.paired, f"one of {length:,}", dna(1, length), dna(1, length), option
+            )
+        against_rapidfuzz(edit.paired, "20,000 texts", texts(20_000), texts(20_000), option)
+        against_rapidfuzz(edit.cdist, "300 x 300 texts", texts(300), texts(300), option)
 
 
 def other_input(device):
@@ -140,6 +172,6 @@ def other_input(device):
         )
 
 
-SECTIONS = sizes, options, other_input
+SECTIONS = sizes, options, long_and_uneven, other_input
 if __name__ == "__main__":
     main(__doc__, *SECTIONS)

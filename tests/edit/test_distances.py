@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fuzzytorch import edit
 from fuzzytorch.edit import Attributed, Costs, pricing
 from fuzzytorch.edit.kernels import scorers
+from fuzzytorch.edit.problem import Problem
 from tests.edit import oracle
 
 symbol = st.sampled_from("abc")
@@ -149,6 +150,30 @@ def test_both_sides_of_every_lane_count(threads, peer, count, weights):
     )
     among = np.triu(peer(b, b, weights) <= 3, 1)
     assert_array_equal(edit.within(b, None, 3, costs=weights)[:2], among.nonzero())
+
+
+@pytest.mark.parametrize("weights", [(1, 1, 1), (1, 2, 2)])
+@pytest.mark.parametrize("columns", [14, 90])
+def test_a_few_long_strings_among_short_ones(monkeypatch, peer, weights, columns):
+    parts, between = [], Problem.between
+    monkeypatch.setattr(Problem, "between", lambda *sides: parts.append(1) or between(*sides))
+    a, b = (
+        [text(2500 // rank) for rank in random.sample(range(1, n + 1), n)] for n in (70, columns)
+    )
+    expected = peer(a, b, weights)
+    assert_array_equal(edit.cdist(a, b, costs=weights), expected)
+    assert len(parts) >= 4
+    assert_array_equal(edit.cdist(a, b, costs=weights, cutoff=1200), expected.clip(max=1201))
+    longer = np.maximum.outer(*(list(map(len, side)) for side in (a, b)))
+    assert_allclose(edit.cdist(a, b, costs=weights, normalize=True), expected / longer, rtol=1e-6)
+
+
+def test_one_encoding_serves_other_costs_and_either_side():
+    a, b = [text(20) for _ in range(30)], [text(25) for _ in range(30)]
+    kept = edit.encode(b)
+    for costs in [Costs(1, 2, 2), Costs(3, 1, 2), Costs(insert_after={("a", "c"): 0})] * 2:
+        assert_array_equal(edit.cdist(a, kept, costs=costs), edit.cdist(a, b, costs=costs))
+        assert_array_equal(edit.cdist(kept, a, costs=costs), edit.cdist(b, a, costs=costs))
 
 
 def test_few_queries_share_out_the_choices(threads, peer):

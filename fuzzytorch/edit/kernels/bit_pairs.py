@@ -16,10 +16,12 @@ from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import bit_columns
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, advance, first_column, top_row
+from fuzzytorch.edit.kernels.bit_front import STRIP
 from fuzzytorch.edit.kernels.scan import pair_at
 
 LANES = BLOCK_BYTES // 8
 CHUNK, UNROLLED = 32, 8  # columns whose masks are made together, and without a branch
+STEPS_TO_START_A_FRONT = 5000
 TOO_LONG, UNSURE, WAITING = -1, -2, -3
 
 # The workspace is int64 lines of LANES: facts about each pair, a chunk's masks and carries, the column.
@@ -162,11 +164,22 @@ def _tier(rows: int, columns: int) -> int:
     return (59 - np.int64(leading_zeros((rows + 63 >> 6) * columns | 63))) >> 1
 
 
+@inlined
+def _quicker_alone(work: Any, count: int, bound: int) -> bool:
+    """Whether a wavefront for each of a block's pairs would take fewer steps than the block."""
+    together = alone = 0
+    for lane in range(count):
+        rows, columns = work[ROWS * LANES + lane], work[COLUMNS * LANES + lane]
+        together = max(together, (min(rows, bound) // 64 + 1) * columns)
+        alone += STEPS_TO_START_A_FRONT + 2 * (rows // STRIP + 1) * columns
+    return alone < together
+
+
 @kernel
 def score(
     kind: Any, a: Any, b: Any, pairs: Any, limits: Any, work: Any, out: Any, stop: Any
 ) -> int:
-    """Fill `out`, but mark pairs with too many rows as TOO_LONG, and count those.
+    """Fill `out`, but mark the pairs that a wavefront should take as TOO_LONG, and count those.
 
     `limits` is (bound, most rows). A distance past the bound may come out as another that is: the
     first few rows of a pair are tried by themselves, since distances never fall along a diagonal.
@@ -200,10 +213,14 @@ def score(
                             work[line * LANES + count] = facts[line]
                         count, tier = count + 1, own
             if count == LANES or (count and pair == len(out) - 1):
-                _score_lanes(kind, a_ids, b_ids, np.int64(count), bound, work, stop)
+                alone = _quicker_alone(work, count, bound)
+                if alone:
+                    left_over += count
+                else:
+                    _score_lanes(kind, a_ids, b_ids, np.int64(count), bound, work, stop)
                 for lane in range(count):
-                    distance = work[COLUMNS * LANES + lane]
-                    if work[CUT * LANES + lane] and distance <= bound:
+                    distance = TOO_LONG if alone else work[COLUMNS * LANES + lane]
+                    if work[CUT * LANES + lane] and 0 <= distance <= bound:
                         distance, again = UNSURE, True
                     out[work[PAIR * LANES + lane]] = distance
                 count = 0

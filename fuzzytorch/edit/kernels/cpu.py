@@ -10,6 +10,7 @@ import torch
 from fuzzytorch.backend.scratch import INDEX, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
+from fuzzytorch.edit.encoding import Encoded, numbered
 from fuzzytorch.edit.kernels import cpu_pairs, cpu_rows, keeping, scorers, sweep
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
 from fuzzytorch.edit.kernels.pruning import rules_of
@@ -19,6 +20,7 @@ from fuzzytorch.edit.selection import MatchBudget
 
 FEWEST_FOR_LANES, FEWEST_LONG_FOR_TABLE_LANES = 4, 8
 FEWEST_CELLS_FOR_TABLE_LANES = 50_000
+FEWEST_CELLS_TO_SPLIT = 4_000_000
 MOST_WORKSPACE_BYTES = 512 << 20
 CACHED_RESULTS = 1 << 17
 _NO_VALUES, _NO_INDICES = np.empty(0), np.empty(0, INDEX)
@@ -137,9 +139,34 @@ def _swept(problem: Problem, backwards: bool) -> np.ndarray:
     return out
 
 
+def _stragglers(queries: Encoded, choices: Encoded) -> np.ndarray | None:
+    """Which few choices are so long that their blocks, though nearly empty, would take most of the time."""
+    few, longest = cpu_rows.MOST_CHOICES_BY_PAIRS, choices.longest
+    costly = len(queries.ids) * longest > FEWEST_CELLS_TO_SPLIT and len(choices.ids) < 16 * longest
+    if not costly or len(choices) <= few:
+        return None
+    usual = choices.lengths[choices.by_length[-few - 1]]
+    return choices.lengths > usual if longest > max(2 * usual, 128) else None
+
+
+def _in_two_parts(problem: Problem, backwards: bool, apart: np.ndarray) -> np.ndarray:
+    """The stragglers, being few, then take the place of the queries."""
+    a, b = numbered(problem.a), numbered(problem.b)
+    out = np.empty((len(a), len(b)), problem.result)
+    for part in (apart, ~apart):
+        if backwards:
+            out[part] = matrix(problem.between(a[part], b))
+        else:
+            out[:, part] = matrix(problem.between(a, b[part]))
+    return out
+
+
 def matrix(problem: Problem) -> np.ndarray:
     rows, columns = len(problem.a), len(problem.b)
     backwards = columns < min(rows, BLOCK_BYTES // 4)
+    sides = (problem.b, problem.a) if backwards else (problem.a, problem.b)
+    if not _mostly_beyond(problem) and (apart := _stragglers(*sides)) is not None:
+        return _in_two_parts(problem, backwards, apart)
     in_order = problem.counting and cpu_rows.is_light(problem) and not _mostly_beyond(problem)
     if not in_order and _worth_sorting(problem, backwards):
         counts = _swept(problem, backwards)

@@ -24,6 +24,7 @@ from fuzzytorch.edit.tariff import Tariff, tariff_by_symbol, tariff_of
 # Pairs in a typical block, for it to beat a wavefront, and a row at a time.
 FEWEST_FOR_LANES, FEWEST_ATTRIBUTED_FOR_LANES = 28, 6
 LONGEST_FOR_LANES = 100_000
+MOST_ROWS_FOR_BIT_LANES = 8192  # a wavefront also finds its own band
 
 
 def paired_cells(problem: Problem) -> float:
@@ -57,8 +58,7 @@ def count_edits(
 ) -> None:
     """Fill `out` for `pairs`, as `scan.pair_at` reads them. Only counts up to `bound` are exact."""
     kind, stop = problem.counting.kind, stop_flag()  # type: ignore[union-attr]
-    # A wavefront has lanes for one pair, and finds its own band.
-    most_rows = min(problem.a.longest, problem.b.longest, 768 + 256 * len(out), 8192)
+    most_rows = min(problem.a.longest, problem.b.longest, MOST_ROWS_FOR_BIT_LANES)
 
     def work(pieces: Iterator[tuple[int, int]]) -> None:
         lanes = scratch("pair lanes", bit_pairs.workspace_size(kind, most_rows), INDEX)
@@ -71,7 +71,7 @@ def count_edits(
                     if not stop[0]:
                         part[place] = bit_front.long_distance(kind, y, x, bound + 1, stop)
 
-    multiple = bit_pairs.LANES if most_rows >= problem.b.longest or len(out) > 256 else 1
+    multiple = bit_pairs.LANES if most_rows < 1024 or len(out) > 256 else 1
     share(work, len(out), len(out) * 1e-8 + cells * 8e-12, multiple=multiple, stop=stop)
 
 

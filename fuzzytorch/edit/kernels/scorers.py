@@ -115,7 +115,6 @@ def table_segment(prices: Prices, choices: Encoded, in_savings: bool) -> Segment
             np.zeros(symbols, np.int32),
             np.zeros(rows, np.int32),
             lookup,
-            np.empty(lanes, real),
         )
         return None, (prices, workspace)
 

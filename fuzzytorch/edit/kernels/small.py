@@ -28,6 +28,7 @@ from fuzzytorch.edit.kernels.bit_columns import WITH_SWAPS
 from fuzzytorch.edit.pricing import Prices, Side
 
 MOST_STRINGS, MOST_PAIRS, MOST_BYTES, LONGEST = 2048, 1 << 17, 1 << 15, 512
+assert (LONGEST // 64 + 1) * LONGEST < bit_pairs.STEPS_TO_START_A_FRONT  # so no pair is TOO_LONG
 MOST_KEPT = 1 << 12
 MOST_TABLE_CELLS = 500_000  # past this, lanes repay their preparation
 FEWEST_FOR_LANES = 4

@@ -37,7 +37,6 @@ class Workspace(NamedTuple):
     row_of: np.ndarray  # a's symbols' rows in the profile, or 0
     owners: np.ndarray  # the symbol of each row; the first entry counts the rows in use
     lookup: np.ndarray  # a cost for each of b's symbols, after one for padding
-    line: np.ndarray  # (lane,)
 
 
 class NotNegative:
@@ -84,8 +83,8 @@ def _with_listed(costs: Vector, work: Any, at: Vector, symbol: Vector, cost: Vec
 
 
 @lanewise
-def _looked_up(work: Any) -> Vector:
-    return work.line.load(0, _lanes(work))
+def _looked_up(work: Any, at: Vector) -> Vector:
+    return work.lookup.gather(work.symbols.load(at, _lanes(work)) + 1)
 
 
 @lanewise
@@ -115,9 +114,7 @@ def _add_profile_row(prices: Any, work: Any, position: int, width: int) -> None:
         work.lookup[prices.listed[entry] + 1] = prices.costs[entry]
     for at in range(0, width * lanes, lanes):
         if last - first > MOST_LISTED_TO_COMPARE:
-            for lane in range(lanes):
-                work.line[lane] = work.lookup[np.uint32(work.symbols[at + lane] + 1)]
-            costs = _looked_up(work)
+            costs = _looked_up(work, at)
         else:
             costs = _unlisted_costs(work, at, other)
             for entry in range(first, last):
@@ -134,23 +131,27 @@ def _forget_profile(work: Any, keep: int) -> None:
     work.owners[0] = keep
 
 
+@lanewise
+def _count_insertions(work: Any, j: Vector) -> None:
+    if _in_savings(work):
+        work.totals.add(0, work.inserts.load(j * _lanes(work), _lanes(work)).to(np.int32))
+
+
 @subroutine
 def _load_block(prices: Any, work: Any, members: Any, width: int) -> None:
-    b, lanes, count = prices.b, _block_lanes(work), prices.b.attributes.shape[1]
-    for lane in range(lanes):
-        start = b.offsets[members[lane]] if lane < len(members) else 0
-        length = b.offsets[members[lane] + 1] - start if lane < len(members) else 0
-        total = 0.0
-        for j in range(width):
-            inside, at = j < length, j * lanes + lane
-            work.symbols[at] = b.ids[start + j] if inside else NO_SYMBOL
-            work.inserts[at] = b.gaps[start + j] if inside else 0
-            total += work.inserts[at]
+    b, lanes, count = prices.b, _block_lanes(work), len(prices.periods)
+    work.symbols[: width * lanes] = NO_SYMBOL
+    work.inserts[: width * lanes] = work.attributes[: width * lanes * count] = 0
+    for lane, member in enumerate(members):
+        start = b.offsets[member]
+        for j in range(b.offsets[member + 1] - start):
+            at, own = np.uint64(j * lanes + lane), np.uint64(start + j)
+            work.symbols[at], work.inserts[at] = b.ids[own], b.gaps[own]
             for k in range(count):
-                work.attributes[(j * count + k) * lanes + lane] = (
-                    b.attributes[start + j, k] if inside else 0
-                )
-        work.totals[lane] = total
+                work.attributes[(j * count + k) * lanes + lane] = b.attributes[own, k]
+    work.totals[:lanes] = 0
+    for j in range(width):
+        _count_insertions(work, j)
     _forget_profile(work, np.int64(0))
     _add_profile_row(prices, work, np.int64(-1), width)
 
