@@ -17,7 +17,7 @@ TEXT = "# title\n+1 1:0.5 3:-2e1\n\n-1 2:7\n"
         ("a", TEXT.encode()),
         ("a.txt", TEXT.replace("\n", " \r\n").encode("utf-8-sig")),
         ("a.svm", TEXT.replace(" ", "\t").encode("utf-16")),
-        ("a.gz", gzip.compress(TEXT.encode())),
+        ("a.gz", gzip.compress(TEXT.encode(), mtime=0)),
     ],
 )
 def test_however_it_was_saved(tmp_path, name, content):
