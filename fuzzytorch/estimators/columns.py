@@ -1,5 +1,6 @@
 """Turning a schema's rows into plain features: scaled numbers and one-hot categories."""
 
+from collections.abc import Callable
 from typing import Self
 
 import torch
@@ -7,12 +8,21 @@ from torch import Tensor, nn
 
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.estimators.fuzzy import place_sets
-from fuzzytorch.svm.designs import csr
+from fuzzytorch.svm.designs import CHUNK_CELLS, SMALL_CELLS, csr
 from fuzzytorch.tables.names import level_names
 from fuzzytorch.tables.schema import Schema
 
 PREPROCESSING = (None, "standard", "fuzzy")
 MOST_DENSE_CATEGORIES = 256
+
+
+def _weighted_sums(x: Tensor, weights: Tensor, term: Callable[[Tensor], Tensor]) -> Tensor:
+    """Of each column's terms that are not NaN, in parts that stay in the cache."""
+    rows = CHUNK_CELLS[x.device.type] // x.shape[1] + 1
+    sums = x.new_empty(-(-len(x) // rows), x.shape[1], dtype=torch.float64)
+    for at, (part, shares) in enumerate(zip(x.split(rows), weights.double().split(rows))):
+        sums[at] = (shares[:, None] * term(part.double())).nansum(0)
+    return sums.sum(0)
 
 
 class ColumnEncoder(nn.Module):
@@ -35,28 +45,33 @@ class ColumnEncoder(nn.Module):
         )
         origins = x.new_zeros(len(counts), dtype=torch.float64)
         scales = x.new_ones(len(counts), dtype=torch.float64)
-        for part in (
-            (counts == 0).nonzero()[:, 0].split(max(1, (1 << 22) // len(x))) if standardise else ()
-        ):
-            values = x[:, part].double()
-            shares = weights[:, None] * ~values.isnan()
-            shares /= shares.sum(0).clamp(min=1e-300)
-            origins[part] = (shares * values).nansum(0)
-            spread = (shares * (values - origins[part]) ** 2).nansum(0).sqrt()
-            scales[part] = torch.where(spread > 1e-14 * origins[part].abs(), 1 / spread, 0.0)
+        if standardise:
+            total = _weighted_sums(x, weights, lambda values: values == values).clamp(min=1e-300)
+            means = _weighted_sums(x, weights, lambda values: values) / total
+            spread = (
+                _weighted_sums(x, weights, lambda values: (values - means) ** 2) / total
+            ).sqrt()
+            varies = spread > 1e-14 * means.abs()
+            origins = torch.where(counts == 0, means, origins)
+            scales = torch.where(counts == 0, torch.where(varies, 1 / spread, 0.0), scales)
         return cls(origins, scales, counts)
 
-    def forward(self, x: Tensor) -> Tensor:
-        values = torch.where(
-            x.isnan(), -(self.counts > 0).double(), (x.double() - self.origins) * self.scales
+    def mostly_zeros(self, x: Tensor) -> bool:
+        """Whether these rows' features are so many, and so empty, that a linear fit should skip the zeros."""
+        return len(x) * self.out_features > SMALL_CELLS and self.out_features >= 4 * len(
+            self.counts
         )
+
+    def forward(self, x: Tensor, sparse: bool = False) -> Tensor:
+        values = (x.double() - self.origins).mul_(self.scales)
         if not self.categories:
-            return values
+            return values.nan_to_num_(0, torch.inf, -torch.inf)
         widths, coded = self.counts.clamp(min=1), self.counts > 0
         known = coded & (values >= 0) & (values < widths) & (values == values.floor())
         columns = widths.cumsum(0) - widths + torch.where(known, values, 0.0).long()
-        values = torch.where(coded, known.double(), values)
-        if self.categories <= MOST_DENSE_CATEGORIES or x.ndim != 2 or torch.compiler.is_compiling():
+        values = torch.where(coded, known.double(), values.nan_to_num(0, torch.inf, -torch.inf))
+        sparse = sparse or self.categories > MOST_DENSE_CATEGORIES
+        if not sparse or x.ndim != 2 or torch.compiler.is_compiling():
             return values.new_zeros(*x.shape[:-1], self.out_features).scatter_(-1, columns, values)
         starts = torch.arange(len(values) + 1, device=values.device) * len(widths)
         return csr(starts, columns.flatten(), values.flatten(), (len(values), self.out_features))

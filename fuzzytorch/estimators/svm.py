@@ -15,14 +15,15 @@ from fuzzytorch import svm
 from fuzzytorch.backend.choice import Device, resolve_device
 from fuzzytorch.estimators import inputs
 from fuzzytorch.estimators.base import ScoringClassifier, TableEstimator, two_sided
-from fuzzytorch.estimators.columns import feature_names, preprocessor
-from fuzzytorch.svm.designs import Sparse
+from fuzzytorch.estimators.columns import ColumnEncoder, feature_names, preprocessor
+from fuzzytorch.svm.designs import CHUNK_CELLS, Sparse
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.calibration import fit_temperature
 from fuzzytorch.training.splits import assign_folds, seed_from
 
 CALIBRATION_FOLDS = 5
 ENOUGH_TO_CALIBRATE = 2000  # rows
+FEWEST_ROWS_A_PART = 2048
 
 
 def _gamma(gamma: Any, features: Tensor, weights: Tensor) -> Any:
@@ -37,6 +38,20 @@ def _gamma(gamma: Any, features: Tensor, weights: Tensor) -> Any:
         mean = shares @ features.double().mean(1)
         spread = shares @ (features - mean).double().square().sum(1)
     return 1 / spread.item() if spread > 0 else 1.0
+
+
+def _in_parts(module: Any, x: Tensor) -> Tensor:
+    """Features can be many times the size of the rows, so they are made a part at a time."""
+    if isinstance(layer := module[0], nn.Identity):
+        return module(x)
+    rows = max(CHUNK_CELLS[x.device.type] // layer.out_features, FEWEST_ROWS_A_PART)
+    first = module(x[:rows])
+    if len(x) <= rows:
+        return first
+    out = first.new_empty(len(x), *first.shape[1:])
+    for start in range(0, len(x), rows):
+        out[start : start + rows] = module(x[start : start + rows]) if start else first
+    return out
 
 
 class _SupportVectorMachine(TableEstimator):
@@ -91,7 +106,8 @@ class _SupportVectorMachine(TableEstimator):
         )
         layer = preprocessor(self.preprocess, schema, x, shares)
         with torch.no_grad():
-            features = layer(x)
+            thin = self.kernel == "linear" and x.is_cpu and isinstance(layer, ColumnEncoder)
+            features = layer(x, layer.mostly_zeros(x)) if thin else layer(x)  # type: ignore[operator]
         given = (
             features,
             targets,
@@ -125,7 +141,7 @@ class _SupportVectorMachine(TableEstimator):
         return feature_names(self.schema_, self.module_[0])
 
     def _values(self, X: Any) -> Tensor:
-        return self._apply(X, nn.Sequential.__call__)
+        return self._apply(X, _in_parts)
 
     def column_uses(self) -> list[str]:
         numeric = {None: "as given", "standard": "standardised", "fuzzy": "as fuzzy sets"}[

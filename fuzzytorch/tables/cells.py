@@ -88,12 +88,13 @@ class NumberFormat:
         decimal = self.decimal or "."
         if decimal == "." and (values := _plain(column)) is not None:
             return as_numpy(values), np.zeros(len(values), bool)
-        cells = without(column, MISSING_NUMBER)
+        distinct = pc.unique(column)  # patterns are slow, and categories repeat
+        cells, at = without(distinct, MISSING_NUMBER), as_numpy(pc.index_in(column, distinct))
         valid = pc.match_substring_regex(cells, _PATTERNS[decimal])
         grouping = _BLANK_GROUPING + ("|," if decimal == "." else r"|\.")
         plain = pc.replace_substring_regex(pc.if_else(valid, cells, None), grouping, "")
         plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), "\u2212", "-")
-        return as_numpy(pc.cast(plain, pa.float64())), ~as_numpy(valid.fill_null(True))
+        return as_numpy(pc.cast(plain, pa.float64()))[at], ~as_numpy(valid.fill_null(True))[at]
 
 
 def as_numpy(column: Any) -> np.ndarray:

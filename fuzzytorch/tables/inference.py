@@ -38,7 +38,7 @@ def numbers_or_none(name: Any, cells: Any, rows: Any, style: NumberFormat) -> np
     share = words.sum() / (words.sum() + len(numbers))
     if share < STRAY_SHARE or (share < 0.5 and len(np.unique(numbers)) > MANY_NUMBERS):
         _refuse(name, cells, rows, words, "; correct them, or declare the column categorical")
-    distinct = pc.unique(without(cells, MISSING_NUMBER)).drop_null()
+    distinct = pc.unique(without(pc.unique(cells), MISSING_NUMBER)).drop_null()
     # Amounts such as $12.50 or 7%: as categories, they would quietly lose their order.
     bare = pc.replace_substring_regex(distinct, r"^\p{Sc}\s*|\s*[\p{Sc}%]$", "")
     if len(distinct) > MANY_NUMBERS and style.parse(bare)[1].mean() < 0.5:

@@ -17,7 +17,7 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, normalize
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, normalize
 from sklearn.svm import SVC, SVR, LinearSVC
 
 import fuzzytorch as ft
@@ -249,16 +249,22 @@ def prediction_and_memory(device):
     wide, y = generated(1_000_000, 100, np.float32)
     random = np.random.default_rng(0)
     letters = pd.DataFrame(random.choice(list("abcdefgh"), (200_000, 10))).add_prefix("c")
+    unscaled = wide[:, :32].astype(float)
     for work, X in [
         ("1 x 100", wide[:1]),
         ("1,000,000 x 100", wide),
         ("1,000,000 x 3", wide[:, :3].astype(float)),
         ("a9a, sparse", libsvm_file("a9a")[0]),
         ("200,000 x 10 categories", letters),
+        ("1,000,000 x 32, standardised", unscaled),
     ]:
         sample = wide[:5000] if X.shape[0] == 1 else X[:5000]
-        ours, peer = ft.SupportVectorClassifier(device=device).fit(sample, y[:5000]), LinearSVC()
-        whole = make_pipeline(OneHotEncoder(), peer) if X is letters else peer
+        preprocess, peer = "standard" if X is unscaled else None, LinearSVC()
+        ours = ft.SupportVectorClassifier(preprocess=preprocess, device=device).fit(
+            sample, y[:5000]
+        )
+        first = OneHotEncoder() if X is letters else preprocess and StandardScaler()
+        whole = make_pipeline(first, peer) if first else peer
         whole.fit(sample, y[:5000])
         peer.coef_, peer.intercept_ = ours.coef_, ours.intercept_
         race(f"`predict`, {work}", lambda: ours.predict(X), {"LinearSVC": lambda: whole.predict(X)})

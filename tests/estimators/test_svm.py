@@ -96,6 +96,22 @@ def test_tables_are_scaled_and_encoded(people, monkeypatch, most_dense):
         ft.SupportVectorClassifier().fit(X, y)
 
 
+@pytest.mark.parametrize("preprocess", [None, "standard", "fuzzy"])
+def test_a_long_table_gives_the_model_and_the_scores_of_its_features(preprocess):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"code": random.choice(list("abcdefghijklmnopqrst"), 110_000)})
+    X["year"] = random.normal(2000, 10, len(X))
+    y = np.digitize((X["code"] < "h") + X["year"] / 10 + random.normal(size=len(X)), [200, 201])
+    model = ft.SupportVectorClassifier(0.01, preprocess=preprocess).fit(X, y)
+    features = model.module_[0](model.encode(X)).numpy(force=True)
+    assert_allclose(
+        model.decision_function(X), features @ model.coef_.T + model.intercept_, atol=1e-9
+    )
+    assert_allclose(
+        model.objective_, ft.SupportVectorClassifier(0.01).fit(features, y).objective_, 2e-4
+    )
+
+
 def test_regression_far_from_the_origin():
     x = problem()[0]
     model = ft.SupportVectorRegressor(C=100, epsilon=0.01).fit(x + 1e6, 3 * x[:, 0] + 1e9)
