@@ -104,7 +104,7 @@ def test_padding_and_batching_change_no_value_or_gradient(threads):
         [Attributed(t[:n].tolist(), v[:n]) for t, n, v in zip(*side)]
         for side in zip(tokens, lengths, values)
     )
-    parts = torch.cat([soft(a[i : i + 50], b[i : i + 50]) for i in range(0, 300, 50)])
+    parts = torch.cat([soft(a[i : i + 10], b[i : i + 10]) for i in range(0, 300, 10)])
     torch.testing.assert_close(whole, parts, atol=1e-5, rtol=1e-5)
     torch.testing.assert_close(
         *(torch.autograd.grad(d.square().sum(), inputs) for d in (whole, parts)),

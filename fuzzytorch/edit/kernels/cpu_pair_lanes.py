@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fuzzytorch.backend.lanes import VECTOR_BYTES
+from fuzzytorch.backend.lanes import NARROW, REGISTER_BYTES, WIDE
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.backend.scratch import INDEX, INT32, aligned_empty, scratch
 from fuzzytorch.backend.stopping import stop_flag
@@ -27,7 +27,6 @@ class Blocks:
 
     def __init__(self, tariff: Tariff, bounds: np.ndarray | None = None) -> None:
         self.attributes, self.dtype = len(tariff.periods), tariff.table.dtype
-        self.lanes = VECTOR_BYTES // self.dtype.itemsize
         self.bounds, self.pairs = (
             np.empty(0) if bounds is None else bounds,
             len(tariff.a.offsets) - 1,
@@ -36,6 +35,9 @@ class Blocks:
             np.arange(self.pairs) if bounds is None else np.flatnonzero(bounds != RULED_OUT)
         )
         offsets, pairs = (tariff.a.offsets, tariff.b.offsets), len(self.order)
+        register_lanes = REGISTER_BYTES // self.dtype.itemsize
+        self.width = NARROW if self.pairs <= 3 * register_lanes else WIDE
+        self.lanes = register_lanes * len(self.width)
         self.longest = n, m = [int(np.diff(ends).max(initial=0)) for ends in offsets]
         # Near neighbours are quick to gather, but long pairs are too few among them to fill a block.
         window = min(pairs, max(CACHED_PAIRS, (n + 1) * (m + 1) // 2))
@@ -61,7 +63,9 @@ class Blocks:
             aligned_empty((self.longest[1] + 1) * self.lanes, self.dtype) for _ in range(2)
         )
         a, b = self.laid("pairs", 0), self.laid("pairs", 1)
-        return Workspace(a, b, row, line, shares, self.bounds, np.empty(self.lanes, self.dtype))
+        return Workspace(
+            a, b, row, line, shares, self.bounds, np.empty(self.lanes, self.dtype), self.width
+        )
 
     def room_for_shares(self) -> np.ndarray:
         """Empty if they are too many to save."""

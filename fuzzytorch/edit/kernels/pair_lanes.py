@@ -38,16 +38,21 @@ class Workspace(NamedTuple):
     shares: np.ndarray | None  # (i, j, 2, lane) or empty; None for the hard distance
     bounds: np.ndarray  # for each pair, or empty; a distance past its bound may be left unwritten
     lane_bounds: np.ndarray
+    width: tuple[int, ...]  # NARROW or WIDE
+
+
+def _width(work: Any) -> int:
+    return work.row.register_lanes * len(work.width)
 
 
 @lanewise
-def _lanes(row: Memory) -> Vector:
-    return row.size.constant(row.lanes)
+def _lanes(work: Any) -> Vector:
+    return work.row.size.constant(_width(work))
 
 
 @subroutine
 def _lay(side: Any, ids: Any, pairs: Any, laid: Any) -> int:
-    lanes, count, longest = _lanes(laid.gaps), side.attributes.shape[1], 0
+    lanes, count, longest = len(laid.lengths), side.attributes.shape[1], 0
     for lane in range(lanes):
         laid.lengths[lane] = (
             side.offsets[pairs[lane] + 1] - side.offsets[pairs[lane]] if lane < len(pairs) else -1
@@ -71,49 +76,50 @@ def _lay(side: Any, ids: Any, pairs: Any, laid: Any) -> int:
     return longest
 
 
-def _attributes(laid: Laid, position: Vector, count: int) -> list[Vector]:
-    return [laid.attributes.load((position * count + k) * laid.gaps.lanes) for k in range(count)]
+def _at(work: Any, memory: Any, position: Any) -> Vector:
+    return memory.load(position * _width(work), _width(work))
+
+
+def _attributes(work: Workspace, laid: Laid, position: Vector, count: int) -> list[Vector]:
+    return [_at(work, laid.attributes, position * count + k) for k in range(count)]
 
 
 def _equal(work: Workspace, i: Vector, j: Vector) -> Vector:
-    lanes = work.row.lanes
-    return work.a.symbols.load(i * lanes, lanes) == work.b.symbols.load(j * lanes, lanes)
+    return _at(work, work.a.symbols, i) == _at(work, work.b.symbols, j)
+
+
+_get = lanewise(_at)
 
 
 @lanewise
-def _zero(row: Memory) -> Vector:
-    return row.full(0)
+def _zero(work: Any) -> Vector:
+    return work.row.full(0, _width(work))
 
 
 @lanewise
 def _put(memory: Memory, j: Vector, values: Vector) -> None:
-    memory.store(j * memory.lanes, values.spread(memory.lanes))
-
-
-@lanewise
-def _get(memory: Memory, j: Vector) -> Vector:
-    return memory.load(j * memory.lanes)
+    memory.store(j * values.lanes, values)
 
 
 @lanewise
 def _plus(values: Vector, memory: Memory, j: Vector) -> Vector:
-    return values + memory.load(j * memory.lanes)
+    return values + memory.load(j * values.lanes, values.lanes)
 
 
 @lanewise
 def _next_cell(
     diagonal: Vector, left: Vector, tariff: Any, work: Any, i: Vector, j: Vector, kept: Vector
 ) -> Any:
-    lanes, equal, count = work.row.lanes, _equal(work, i, j), len(tariff.periods)
-    cost = xp.where(equal, work.a.matches.load(i * lanes), work.line.load(j * lanes))
+    lanes, equal, count = _width(work), _equal(work, i, j), len(tariff.periods)
+    cost = xp.where(equal, _at(work, work.a.matches, i), _at(work, work.line, j))
     for x, y, period in zip(
-        _attributes(work.a, i, count), _attributes(work.b, j, count), tariff.periods
+        _attributes(work, work.a, i, count), _attributes(work, work.b, j, count), tariff.periods
     ):
         charge = formulas.apart(xp, x, y, period)
         cost += charge if tariff.only_different is None else xp.where(equal, 0.0, charge)
-    up = work.row.load((j + 1) * lanes)
-    delete = work.a.gaps.load(i * lanes)
-    insert = work.b.gaps.load(j * lanes)
+    up = _at(work, work.row, j + 1)
+    delete = _at(work, work.a.gaps, i)
+    insert = _at(work, work.b.gaps, j)
     if work.shares is None:
         value = formulas.cell(xp, diagonal, left, up, cost, insert, delete)
     else:
@@ -125,18 +131,15 @@ def _next_cell(
     return up, value
 
 
-@subroutine
-def _look_up(table: Any, olds: Any, news: Any, line: Any, columns: int, pairs: int) -> None:
-    lanes = _lanes(line)
-    for at in range(0, columns * lanes, lanes):
-        for lane in range(pairs):
-            cell = np.uint64(at + lane)
-            line[cell] = table[np.uint32(olds[lane]), np.uint32(news[cell])]
+@lanewise
+def _look_up(table: Memory, width: Vector, work: Any, i: Vector, j: Vector) -> None:
+    entries = _at(work, work.a.classes, i) * width + _at(work, work.b.classes, j)
+    work.line.store(j * entries.lanes, table.gather(entries))
 
 
 @lanewise
 def _any_within(work: Any, j: Vector) -> Vector:
-    return xp.any_lane(work.row.load(j * work.row.lanes) <= work.lane_bounds.load(0))
+    return xp.any_lane(_at(work, work.row, j) <= _at(work, work.lane_bounds, 0))
 
 
 @subroutine
@@ -154,13 +157,13 @@ def _forward(tariff: Any, work: Any, pairs: Any, first: int, out: Any, stop: Any
     """`first` is the cell at which the block's shares start."""
     rows = _lay(tariff.a, tariff.ids[0], pairs, work.a)
     columns = _lay(tariff.b, tariff.ids[1], pairs, work.b)
-    lanes = _lanes(work.row)
-    left = _zero(work.row)
+    lanes = _lanes(work)
+    left = _zero(work)
     _put(work.row, 0, left)
     for j in range(columns):
         left = _plus(left, work.b.gaps, j)
         _put(work.row, j + 1, left)
-        _put(work.line, j, tariff.table[0, 0])
+    work.line[: columns * lanes] = tariff.table[0, 0]
     check = next_check(0) if len(work.bounds) else rows
     for i in range(rows + 1):
         for lane in range(len(pairs)):
@@ -172,16 +175,9 @@ def _forward(tariff: Any, work: Any, pairs: Any, first: int, out: Any, stop: Any
             if _all_beyond(work, pairs, i, columns):
                 break
             check = next_check(i)
-        if tariff.table.size > 1:
-            _look_up(
-                tariff.table,
-                work.a.classes[i * lanes :],
-                work.b.classes,
-                work.line,
-                columns,
-                len(pairs),
-            )
-        diagonal = _get(work.row, 0)
+        for j in range(columns if tariff.table.size > 1 else 0):
+            _look_up(tariff.table, tariff.table.shape[1], work, i, j)
+        diagonal = _get(work, work.row, 0)
         left = _plus(diagonal, work.a.gaps, i)
         _put(work.row, 0, left)
         for j in range(columns):
@@ -219,20 +215,22 @@ def _previous_cell(
     kept: Vector,
 ) -> Any:
     """Pass on the flow through a cell. What goes up is left in `row`, for the row above."""
-    lanes, equal, count = work.row.lanes, _equal(work, i, j), len(tariff.periods)
-    flow = work.row.load((j + 1) * lanes) + leftward
+    lanes, equal, count = _width(work), _equal(work, i, j), len(tariff.periods)
+    flow = _at(work, work.row, j + 1) + leftward
     flow = xp.where(flow > NEGLIGIBLE, flow, 0.0)
     across, up, left = formulas.soft_flows(
-        xp, flow, *(work.shares.load((2 * kept + way) * lanes) for way in range(2))
+        xp, flow, *(_at(work, work.shares, 2 * kept + way) for way in range(2))
     )
     work.row.store((j + 1) * lanes, up + diagonal)
     slopes.a.gaps.add(i * lanes, up)
     slopes.b.gaps.add(j * lanes, left)
     slopes.a.matches.add(i * lanes, xp.where(equal, across, 0.0))
     different = xp.where(equal, 0.0, across)
-    work.line.store(j * lanes, different * slopes.weights.load(0))
+    work.line.store(j * lanes, different * _at(work, slopes.weights, 0))
     charged = across if tariff.only_different is None else different
-    for k, (x, y) in enumerate(zip(_attributes(work.a, i, count), _attributes(work.b, j, count))):
+    for k, (x, y) in enumerate(
+        zip(_attributes(work, work.a, i, count), _attributes(work, work.b, j, count))
+    ):
         period = np.inf if tariff.periods[k] is None else tariff.periods[k]
         by_x, by_period = formulas.apart_slopes(xp, x, y, period, charged)
         slopes.a.attributes.add((i * count + k) * lanes, by_x)
@@ -245,8 +243,8 @@ def _previous_cell(
 def _first_cell(
     leftward: Vector, diagonal: Vector, row: Memory, deletes: Memory, i: Vector
 ) -> None:
-    flow = row.load(0) + leftward
-    deletes.add(i * row.lanes, flow)
+    flow = row.load(0, leftward.lanes) + leftward
+    deletes.add(i * flow.lanes, flow)
     row.store(0, flow + diagonal)
 
 
@@ -264,8 +262,9 @@ def _collect(side: Any, pairs: Any, laid: Any, weights: Any, longest: int) -> No
     for lane in range(len(pairs)):
         start = side.offsets[pairs[lane]]
         for i in range(side.offsets[pairs[lane] + 1] - start):
-            side.gaps[start + i] = laid.gaps[i * lanes + lane] * weights[lane]
-            side.matches[start + i] = laid.matches[i * lanes + lane] * weights[lane]
+            at, own = np.uint64(i * lanes + lane), np.uint64(start + i)
+            side.gaps[own] = laid.gaps[at] * weights[lane]
+            side.matches[own] = laid.matches[at] * weights[lane]
             for k in range(count):
                 side.attributes[start + i, k] = (
                     laid.attributes[(i * count + k) * lanes + lane] * weights[lane]
@@ -291,7 +290,7 @@ def backward(
     Unless all blocks' shares were `kept`, each block goes forward again.
     """
     (a, b, table, periods, distances), (order, starts, firsts) = found, blocks
-    lanes, width, size = _lanes(work.row), tariff.table.shape[1], tariff.table.size
+    lanes, width, size = _lanes(work), tariff.table.shape[1], tariff.table.size
     copies = (
         len(table) // size
     )  # a power of two: neighbouring lanes then need not wait for each other
@@ -313,7 +312,7 @@ def backward(
             if stopped(stop):
                 return
             _enter(work, i + 1)
-            leftward = diagonal = _zero(work.row)
+            leftward = diagonal = _zero(work)
             for j in range(columns - 1, -1, -1):
                 leftward, diagonal = _previous_cell(
                     leftward, diagonal, tariff, work, slopes, i, j, first + i * columns + j
@@ -327,7 +326,7 @@ def backward(
                         np.uint32(olds[lane] * width + news[cell] + (lane & copies - 1) * size)
                     ] += line[cell]
         _enter(work, np.int64(0))
-        leftward = _zero(work.row)
+        leftward = _zero(work)
         for j in range(columns - 1, -1, -1):
             leftward = _plus(leftward, work.row, j + 1)
             _put(slopes.b.gaps, j, _plus(leftward, slopes.b.gaps, j))
