@@ -63,9 +63,8 @@ def call_on_each(team: Team, task: Callable[[], None]) -> None:
     caller = threading.get_ident()
 
     def enter(_: Any) -> None:
-        if (
-            threading.get_ident() != caller
-        ):  # Python forgets a borrowed thread's locals after each call
+        # Python forgets a borrowed thread's locals after each call.
+        if threading.get_ident() != caller:
             scratch.keep_in(
                 _kept.setdefault(threading.get_ident(), {})
                 if caller == threading.main_thread().ident

@@ -88,9 +88,8 @@ def _tokens(row: int, sequence: Any) -> Sequence[Hashable]:
 def _from_items(items: list) -> Encoded:
     if isinstance(items[0], Attributed):
         return _from_attributed(items)
-    if all(
-        isinstance(item, Encoded) and len(item) == 1 for item in items
-    ):  # as scikit-learn splits one
+    # As scikit-learn splits one.
+    if all(isinstance(item, Encoded) and len(item) == 1 for item in items):
         return concatenate(items)
     if (found := _from_tokens(items.copy())) is not None:
         return found

@@ -31,14 +31,12 @@ class CostTensors(NamedTuple):
     """Costs over an alphabet of K symbols. The last entry of each axis stands for any other symbol."""
 
     alphabet: Sequence[Hashable]
-    insert: (
-        Tensor  # (K + 1,), or by preceding symbol (K + 2, K + 1), whose last row starts a string
-    )
+    # (K + 1,), or by preceding symbol (K + 2, K + 1), whose last row starts a string
+    insert: Tensor
     delete: Tensor
     substitute: Tensor  # (K + 1, K + 1), old by new. Equal symbols outside the alphabet match for 0
-    weights: Tensor | None = (
-        None  # (3, attributes): the attribute, size and turn weights of `Costs`
-    )
+    # (3, attributes): the attribute, size and turn weights of `Costs`
+    weights: Tensor | None = None
     attribute_rule: str = "always"
 
 

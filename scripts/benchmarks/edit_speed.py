@@ -4,6 +4,7 @@ import math
 import random
 import string
 import tempfile
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -226,6 +227,14 @@ def cost_tables(device):
         ),
     }
     race("`paired`, 5,000 of 150", lambda: edit.paired(a, b, costs=(3, 3, 2)), peers)
+    known = words()
+    encoded, weights = edit.encode(known), {"weights": (3, 3, 2)}
+    extract = partial(process.extract, scorer=Levenshtein.distance, scorer_kwargs=weights)
+    race(
+        "one query, encoded dictionary, top 5",
+        lambda: edit.topk(["definately"], encoded, 5, costs=(3, 3, 2)).distances,
+        {"RapidFuzz extract": lambda: [[found[1] for found in extract("definately", known)]]},
+    )
 
 
 SCRIPT = """

@@ -27,13 +27,10 @@ class Blocks:
 
     def __init__(self, tariff: Tariff, bounds: np.ndarray | None = None) -> None:
         self.attributes, self.dtype = len(tariff.periods), tariff.table.dtype
-        self.bounds, self.pairs = (
-            np.empty(0) if bounds is None else bounds,
-            len(tariff.a.offsets) - 1,
-        )
-        self.order = (
-            np.arange(self.pairs) if bounds is None else np.flatnonzero(bounds != RULED_OUT)
-        )
+        self.pairs = len(tariff.a.offsets) - 1
+        self.bounds, self.order = np.empty(0), np.arange(self.pairs)
+        if bounds is not None:
+            self.bounds, self.order = bounds, np.flatnonzero(bounds != RULED_OUT)
         offsets, pairs = (tariff.a.offsets, tariff.b.offsets), len(self.order)
         register_lanes = REGISTER_BYTES // self.dtype.itemsize
         self.width = NARROW if self.pairs <= 3 * register_lanes else WIDE

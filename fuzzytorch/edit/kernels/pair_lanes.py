@@ -291,9 +291,8 @@ def backward(
     """
     (a, b, table, periods, distances), (order, starts, firsts) = found, blocks
     lanes, width, size = _lanes(work), tariff.table.shape[1], tariff.table.size
-    copies = (
-        len(table) // size
-    )  # a power of two: neighbouring lanes then need not wait for each other
+    # A power of two: neighbouring lanes then need not wait for each other.
+    copies = len(table) // size
     for block in range(len(starts) - 1):
         pairs = order[starts[block] : starts[block + 1]]
         if kept:

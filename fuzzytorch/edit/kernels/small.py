@@ -31,14 +31,11 @@ MOST_STRINGS, MOST_PAIRS, MOST_BYTES, LONGEST = 2048, 1 << 17, 1 << 15, 512
 assert (LONGEST // 64 + 1) * LONGEST < bit_pairs.STEPS_TO_START_A_FRONT  # so no pair is TOO_LONG
 MOST_KEPT = 1 << 12
 MOST_TABLE_CELLS = 500_000  # past this, lanes repay their preparation
-FEWEST_FOR_LANES = 4
 MOST_LONG_PAIRS = 128
 UNFIT, RETRY = -1, -2
 
-DELETIONS, INSERTIONS = (
-    256,
-    257,
-)  # `prices` is (these rows after the substitutions, plain, transpose)
+# `prices` is (the substitutions and then these rows, plain, transpose).
+DELETIONS, INSERTIONS = 256, 257
 _SAME = np.arange(256, dtype=np.int32)
 # The entries of `rules`.
 SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, LEAST_INSERT, LEAST_DELETE = range(7)
@@ -106,9 +103,8 @@ def _read(a: int, b: int, numbers: Any, work: Any) -> Any:
         if longest == RETRY:
             codes = work[_part(CODES)].view(np.uint32)
             longest = UNFIT if _copy(a, codes, olds) < 0 else _copy(b, codes, news)
-            longest = (
-                longest if longest >= 0 and _number(codes[: news[-1]], numbers, ids) else UNFIT
-            )
+            if longest < 0 or not _number(codes[: news[-1]], numbers, ids):
+                longest = UNFIT
     return (ids, olds), (ids, news), longest
 
 
@@ -131,7 +127,7 @@ def _few_cells(rules: Any, a: Any, b: Any, columns: int, pairs: int, weight: int
         cells += 20 + (n + table_front.LANES) * (m + table_front.LANES) * possible * weight
         if cells > MOST_TABLE_CELLS:
             break
-    return cells <= MOST_TABLE_CELLS or pairs < FEWEST_FOR_LANES
+    return cells <= MOST_TABLE_CELLS or pairs < 4  # too few for lanes
 
 
 @subroutine

@@ -158,9 +158,8 @@ def _load_block(prices: Any, work: Any, members: Any, width: int) -> None:
 
 @lanewise
 def _start_top(work: Any, out: Memory, at: Vector) -> Vector:
-    for line in range(
-        0, _lanes(work) + 1, out.register_lanes
-    ):  # each query's result is far from the last
+    # Each query's result is far from the last.
+    for line in range(0, _lanes(work) + 1, out.register_lanes):
         out.prefetch(at + line)
     zero = work.above.full(0, _lanes(work))
     work.above.store(0, zero)
@@ -230,9 +229,8 @@ def _next_column(state: Any, strip: Any, prices: Any, work: Any, j: Vector) -> A
     if _in_savings(work):
         return _next_savings(state, strip, work, at)
     (last, before_last), top, count = state, 2 * (at + lanes), len(prices.periods)
-    one = (prices.other >= 0).to(
-        prices.other.dtype
-    )  # unknown to LLVM: sums go to the idle multipliers
+    # Unknown to LLVM, so that sums go to the idle multipliers.
+    one = (prices.other >= 0).to(prices.other.dtype)
     insert, symbols = work.inserts.load(at, lanes), work.symbols.load(at, lanes)
     others = [work.attributes.load((j * count + k) * lanes, lanes) for k in range(count)]
     column = [work.above.load(top + lanes, lanes), work.above.load(top, lanes)]
