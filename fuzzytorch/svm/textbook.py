@@ -32,9 +32,8 @@ def plane_from_support_vectors(vectors: Any, labels: Any) -> Plane:
             "expected finite (count, features) vectors, and a label of -1 or 1 for each"
         )
     extended = torch.nn.functional.pad(vectors, (0, 1), value=1.0)
-    inverse = torch.linalg.pinv(
-        extended
-    )  # of the vectors, since their products square the rounding
+    # Of the vectors, since their products square the rounding.
+    inverse = torch.linalg.pinv(extended)
     plane = inverse @ labels
     if not torch.allclose(extended @ plane, labels, atol=1e-6):
         raise ValueError(

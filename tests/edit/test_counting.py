@@ -83,6 +83,14 @@ def test_one_long_pair_takes_a_wavefront(kind, strips):
             assert found == (expected if cutoff is None else min(expected, cutoff + 1))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_short_pairs_beside_a_long_one(kind):
+    costs, scorer, each = KINDS[kind]
+    a, b = ["", "a" * 3000, "ab", "", "c"], ["x", "b" * 3000, "", "", "c"]
+    expected = [scorer.distance(*pair) * each for pair in zip(a, b)]
+    assert edit.paired(a, b, costs=costs).tolist() == expected
+
+
 @pytest.mark.parametrize(
     "costs",
     [

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fuzzytorch import edit
 from fuzzytorch.edit import Attributed, Costs, pricing
-from fuzzytorch.edit.kernels import scorers
+from fuzzytorch.edit.kernels import cpu, scorers
 from fuzzytorch.edit.problem import Problem
 from tests.edit import oracle
 
@@ -155,6 +155,7 @@ def test_both_sides_of_every_lane_count(threads, peer, count, weights):
 @pytest.mark.parametrize("weights", [(1, 1, 1), (1, 2, 2)])
 @pytest.mark.parametrize("columns", [14, 90])
 def test_a_few_long_strings_among_short_ones(monkeypatch, peer, weights, columns):
+    monkeypatch.setattr(cpu, "SECONDS_TO_SPLIT", 0)
     parts, between = [], Problem.between
     monkeypatch.setattr(Problem, "between", lambda *sides: parts.append(1) or between(*sides))
     a, b = (

@@ -118,6 +118,8 @@ def long_distance(
     kind: Any, pattern: np.ndarray, text: np.ndarray, enough: int, stop: np.ndarray
 ) -> int:
     """Widens a band until the answer is proved, or is proved to be more than `enough`."""
+    if not len(pattern) or not len(text):
+        return len(pattern) + len(text)
     if (span := int(max(pattern.max(), text.max())) + 1) <= len(pattern):
         # Numbered afresh, to need few planes; all that the pattern lacks can share a number.
         present = np.bincount(pattern, minlength=span) > 0

@@ -18,9 +18,9 @@ from fuzzytorch.edit.pricing import Prices, price
 from fuzzytorch.edit.problem import Problem
 from fuzzytorch.edit.selection import MatchBudget
 
-FEWEST_FOR_LANES, FEWEST_LONG_FOR_TABLE_LANES = 4, 8
+FEWEST_FOR_LANES = 4
 FEWEST_CELLS_FOR_TABLE_LANES = 50_000
-FEWEST_CELLS_TO_SPLIT = 4_000_000
+SECONDS_TO_SPLIT = 5e-3
 MOST_WORKSPACE_BYTES = 512 << 20
 CACHED_RESULTS = 1 << 17
 _NO_VALUES, _NO_INDICES = np.empty(0), np.empty(0, INDEX)
@@ -35,8 +35,6 @@ def _worth_sorting(problem: Problem, backwards: bool = False) -> bool:
         return False
     if not problem.counting:
         enough = len(queries.ids) * len(choices.ids) >= FEWEST_CELLS_FOR_TABLE_LANES
-        if choices.longest > 64 and problem.costs.transpose is None and not choices.periods:
-            enough &= len(choices.ids) >= FEWEST_LONG_FOR_TABLE_LANES * choices.longest
         return enough and scorers.table_bytes(choices) < MOST_WORKSPACE_BYTES
     reused = problem.prepared[not backwards]
     return (reused or not cpu_rows.is_quick(queries, choices, problem.bound)) and scorers.masks_fit(
@@ -139,14 +137,22 @@ def _swept(problem: Problem, backwards: bool) -> np.ndarray:
     return out
 
 
-def _stragglers(queries: Encoded, choices: Encoded) -> np.ndarray | None:
+def _stragglers(problem: Problem, queries: Encoded, choices: Encoded) -> np.ndarray | None:
     """Which few choices are so long that their blocks, though nearly empty, would take most of the time."""
     few, longest = cpu_rows.MOST_CHOICES_BY_PAIRS, choices.longest
-    costly = len(queries.ids) * longest > FEWEST_CELLS_TO_SPLIT and len(choices.ids) < 16 * longest
-    if not costly or len(choices) <= few:
+    seconds = len(queries.ids) * longest * (1e-10 if problem.counting else 2e-9)
+    splitting = SECONDS_TO_SPLIT + 8e-9 * len(queries) * len(choices)
+    if seconds < splitting or len(choices) <= few or len(choices.ids) > 16 * longest:
         return None
     usual = choices.lengths[choices.by_length[-few - 1]]
     return choices.lengths > usual if longest > max(2 * usual, 128) else None
+
+
+def _suit_fronts(problem: Problem, choices: Encoded) -> bool:
+    """Whether the choices are long, and would leave most lanes empty."""
+    if problem.costs.transpose is not None or choices.periods:
+        return False
+    return choices.longest > 256 and len(choices.ids) < 5 * choices.longest and len(choices) <= 16
 
 
 def _in_two_parts(problem: Problem, backwards: bool, apart: np.ndarray) -> np.ndarray:
@@ -164,10 +170,14 @@ def _in_two_parts(problem: Problem, backwards: bool, apart: np.ndarray) -> np.nd
 def matrix(problem: Problem) -> np.ndarray:
     rows, columns = len(problem.a), len(problem.b)
     backwards = columns < min(rows, BLOCK_BYTES // 4)
-    sides = (problem.b, problem.a) if backwards else (problem.a, problem.b)
-    if not _mostly_beyond(problem) and (apart := _stragglers(*sides)) is not None:
-        return _in_two_parts(problem, backwards, apart)
-    in_order = problem.counting and cpu_rows.is_light(problem) and not _mostly_beyond(problem)
+    queries, choices = (problem.b, problem.a) if backwards else (problem.a, problem.b)
+    in_order = False
+    if not _mostly_beyond(problem):
+        if (apart := _stragglers(problem, queries, choices)) is not None:
+            return _in_two_parts(problem, backwards, apart)
+        in_order = (
+            cpu_rows.is_light(problem) if problem.counting else _suit_fronts(problem, choices)
+        )
     if not in_order and _worth_sorting(problem, backwards):
         counts = _swept(problem, backwards)
     else:
