@@ -53,7 +53,9 @@ def fuzzy_work():
     for dtype, classes in [(torch.float32, 100), (torch.float64, 8)]:
         layer = Fuzzifier(x.shape[1], backend="triton").to(dtype)
         FuzzyProjection(layer, classes)(x.double()).sum().backward()
-    Fuzzifier(x.shape[1], backend="triton")(x).sum().backward()
+    for dtype, classes in [(torch.float32, 8), (torch.float32, 2), (torch.float64, 8)]:
+        many_rows = torch.zeros(100_000, 2)
+        FuzzyProjection(Fuzzifier(2, backend="triton"), classes).to(dtype)(many_rows)
     # A size or stride of 1 becomes a constant.
     Fuzzifier(1, sets=1, backend="triton")(torch.zeros(1, 1)).sum().backward()
 

@@ -9,6 +9,8 @@ import torch
 import triton
 import triton.language as tl
 
+WARP = 32  # threads
+
 
 @cache
 def device_function(formula: Callable[..., Any] | None) -> Any:

@@ -60,7 +60,7 @@ class Fuzzifier(nn.Module):
         self.placed = [as_column(column) for column in columns]
         self.backend = backend
         geometry = build_geometry(self.placed)
-        members, spans, self._profiles, self._groups = build_layout(
+        layout = build_layout(
             [
                 ["crisp"] * len(c.names)
                 if isinstance(c, Categories)
@@ -70,12 +70,13 @@ class Fuzzifier(nn.Module):
         )
         for name, value in geometry._asdict().items():
             self.register_buffer(name, value)
-        self.register_buffer("members", members, persistent=False)
-        self.register_buffer("spans", spans, persistent=False)
+        self.register_buffer("members", layout.members, persistent=False)
+        self.register_buffer("spans", layout.spans, persistent=False)
         self.shifts = nn.Parameter(torch.zeros(geometry.knots.shape))
         self.stretches = nn.Parameter(torch.zeros(geometry.sizes.shape))
-        self.in_features, self.out_features = len(self.placed), members.shape[1]
-        self._has_own_shape = any(callable(profile) for profile in self._profiles)
+        self.in_features, self.out_features = len(self.placed), layout.members.shape[1]
+        self._profiles_and_counts = layout[2:]
+        self._has_own_shape = any(callable(profile) for profile in layout.profiles)
         self._memo = Memo()
 
     @classmethod
@@ -124,7 +125,7 @@ class Fuzzifier(nn.Module):
         table = self._memo(self._table, shifts, held(self, "stretches"))
         if weight is not None and weight.dtype != table.dtype:
             weight = weight.to(table.dtype)
-        layout = Layout(buffers["members"], buffers["spans"], self._profiles, self._groups)  # type: ignore[arg-type]
+        layout = Layout(buffers["members"], buffers["spans"], *self._profiles_and_counts)  # type: ignore[arg-type]
         backend = self._backend_for(x)
         if backend == "torch":
             out = plain(x, buffers["frame"], table, layout, weight, maximum_of)  # type: ignore[arg-type]

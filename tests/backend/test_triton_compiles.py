@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,13 +7,11 @@ import pytest
 
 
 def test_every_kernel_compiles_for_sm_90_without_spills():
-    pinned = pytest.importorskip("triton").__version__.startswith("3.7")
+    pytest.importorskip("triton")
     script = Path(__file__).parents[1] / "compile_for_sm90.py"
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     lines = subprocess.check_output(
         [sys.executable, script], env=environment, text=True
     ).splitlines()
     assert {"forward_kernel", "backward_kernel"} <= {line.split()[0] for line in lines}
-    for line in lines:
-        allowed = 64 if line.startswith("backward_kernel") and not pinned else 0
-        assert int(re.search(r"STACK:(\d+)", line)[1]) <= allowed, line
+    assert not [line for line in lines if "STACK:0" not in line]

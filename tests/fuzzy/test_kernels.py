@@ -46,9 +46,20 @@ def assert_as_plain(model, x, backend):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("size", [(0, 3), (1, 12), (65, 17, 5, 1), (17, 4, 35)])
+@pytest.mark.parametrize("size", [(0, 3), (1, 12), (17, 17, 5, 1), (5, 4, 35)])
 def test_values_and_gradients(backend, device, size, dtype):
     assert_as_plain(*mixed(*size, dtype=dtype, device=device), backend)
+
+
+@pytest.mark.parametrize(("classes", "prototypes"), [(2, 1), (9, 1), (35, 2)])
+@pytest.mark.parametrize("backend", ["triton"], indirect=True)
+def test_the_gpu_paths_for_large_jobs(backend, device, classes, prototypes, monkeypatch):
+    from fuzzytorch.fuzzy.kernels import cuda
+
+    monkeypatch.setattr(cuda, "FEW_ROWS", 0)
+    monkeypatch.setattr(cuda, "CELLS_AT_ONCE", 200 if device == "cpu" else 20_000)
+    rows = 3 if device == "cpu" else 3001
+    assert_as_plain(*mixed(rows, 4, classes, prototypes, device=device), backend)
 
 
 @pytest.mark.parametrize("rows", [15, 16, 63, 64, 255, 257, 3000])
@@ -68,12 +79,13 @@ def test_long_work_on_the_pool(threads):
 
 @torch.no_grad()
 def test_any_layout_or_type_of_input(backend, device):
-    model, x = mixed(70, 4, device=device, backend=backend)
+    rows = 9 if (backend, device) == ("triton", "cpu") else 70
+    model, x = mixed(rows, 4, device=device, backend=backend)
     x = (4 * x).nan_to_num().round()
     layouts = [x.T.contiguous().T, x.repeat(1, 2)[:, :4], x.repeat_interleave(2, 1)[:, ::2]]
     for other in (*layouts, x.long(), x.half(), x.bfloat16(), x.double()):
         assert_close(model(other), model(x))
-    assert_close(model(x[:1].expand(70, 4)), model(x)[:1].expand(70, 3))
+    assert_close(model(x[:1].expand(rows, 4)), model(x)[:1].expand(rows, 3))
 
 
 @torch.no_grad()

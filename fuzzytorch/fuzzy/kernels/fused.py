@@ -75,7 +75,7 @@ def _backward_shapes(
 
 
 _INPUTS = "str backend, Tensor x, Tensor frame, Tensor table, Tensor? weight"
-_LAYOUT = "Tensor members, Tensor spans, int[] profiles, int[] groups"
+_LAYOUT = "Tensor members, Tensor spans, int[] profiles, int[] groups, int[] runs"
 for _name, _schema, _run, _shape in (
     ("fuzzify", f"({_INPUTS}, int maximum_of, {_LAYOUT}) -> Tensor", _forward, _forward_shape),
     (
