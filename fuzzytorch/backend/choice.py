@@ -10,6 +10,7 @@ import torch
 Backend = Literal["auto", "torch", "numba", "triton"]
 Device = str | torch.device
 CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
+SECONDS_TO_START_CUDA = 1.0
 
 
 def resolve_device(device: Device) -> torch.device:
@@ -28,6 +29,12 @@ def resolve_device(device: Device) -> torch.device:
             f"{torch.cuda.device_count()} CUDA devices; use 'cpu' or 'auto'"
         )
     return chosen
+
+
+def gpu_repays(saving: float) -> bool:
+    """Whether there is a GPU, and saving that many seconds is worth starting it if it is idle."""
+    start = 0 if torch.cuda.is_initialized() else SECONDS_TO_START_CUDA
+    return saving > start and torch.cuda.is_available()
 
 
 HAS_TRITON = find_spec("triton") is not None

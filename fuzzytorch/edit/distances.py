@@ -21,6 +21,7 @@ from torch import Tensor
 from fuzzytorch.backend.choice import CPU, Backend, Device
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.edit import selection
+from fuzzytorch.edit.engines import engine
 from fuzzytorch.edit.kernels import cpu, cpu_pairs, cpu_small
 from fuzzytorch.edit.problem import Normalize, Problem
 
@@ -66,12 +67,15 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
         return found
     problem = Problem(a, b, cutoff=cutoff, **options)
     rows, columns = shape = len(problem.a), len(problem.b)
-    backend, device = problem.engine(rows * columns)
+    backend, device = engine(problem, results=rows * columns)
     size = rows * columns * problem.dtype.itemsize
     require_memory(size, f"a {rows:,} x {columns:,} matrix", "use topk or within", problem.home)
     if backend == "numba" and size:
         return _at_home(problem, cpu.matrix(problem))
-    out = torch.empty(shape, dtype=problem.dtype, device=problem.home)
+    if problem.home.type == "cuda":
+        out = torch.empty(shape, dtype=problem.dtype, device=problem.home)
+    else:  # NumPy's huge pages fill several times sooner
+        out = torch.from_numpy(np.empty(shape, problem.result))
     for start, block in _gpu_scorer(problem, device).blocks() if size else ():
         out[start : start + len(block)] = block
     return out
@@ -90,7 +94,7 @@ def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opt
     if (found := cpu_small.paired(a, b, cutoff, options)) is not None:
         return found
     problem = pairs_problem(a, b, cutoff=cutoff, **options)
-    backend, device = problem.engine(len(problem.a))
+    backend, device = engine(problem, paired=True)
     if backend == "triton" and len(problem.a):
         return _gpu_scorer(problem, device).paired().to(problem.home)
     return _at_home(problem, cpu_pairs.paired(problem))
@@ -117,7 +121,7 @@ def topk(
         return Nearest(*few)
     problem = Problem(queries, choices, cutoff=cutoff, **options)
     rows, k, home = len(problem.a), min(int(k), len(problem.b)), problem.home
-    backend, device = problem.engine(rows * len(problem.b))
+    backend, device = engine(problem)
     require_memory(rows * k * 64, f"{k:,} matches for each of {rows:,} queries", "lower k")
     if not rows * k:
         values, indices = torch.empty(rows, k), torch.empty(rows, k, dtype=torch.int64)
@@ -144,7 +148,7 @@ def within(queries: Any, choices: Any, radius: float, **options: Unpack[Options]
     alone = choices is None
     problem = Problem(queries, queries if alone else choices, cutoff=radius, **options)
     rows, columns = len(problem.a), len(problem.b)
-    backend, device = problem.engine(rows * columns)
+    backend, device = engine(problem)
     if not rows * columns:
         values, pairs = torch.empty(0), torch.empty(0, dtype=torch.int64)
     elif backend == "numba":

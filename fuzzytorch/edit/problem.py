@@ -9,14 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from fuzzytorch.backend.choice import (
-    CPU,
-    HAS_TRITON,
-    Backend,
-    Device,
-    resolve_backend,
-    resolve_device,
-)
+from fuzzytorch.backend.choice import CPU, Backend, Device, resolve_device
 from fuzzytorch.edit.costs import as_costs
 from fuzzytorch.edit.encoding import Encoded, numbered
 from fuzzytorch.edit.pricing import Prices, price
@@ -30,8 +23,6 @@ _ARRAY_TYPES = {
     getattr(torch, name): getattr(np, name) for name in ("int32", "int64", "float32", "float64")
 }
 LONGEST_IN_FLOAT32 = 4096  # both lengths together
-# With device="auto", less work than this is done before it would have reached a GPU.
-PAIRS_WORTH_A_GPU, CELLS_WORTH_A_GPU = 1 << 14, 1e9
 
 
 def normalisation_of(normalize: Normalize) -> int:
@@ -45,12 +36,6 @@ def divisors(normalisation: int, a_lengths: Any, b_lengths: Any, device: torch.d
         return 1
     a, b = (torch.as_tensor(lengths, device=device) for lengths in (a_lengths, b_lengths))
     return (torch.maximum(a, b) if normalisation == BY_LONGER else a + b).clamp(min=1)
-
-
-def kernel_backend(backend: str, device: torch.device) -> str:
-    if (backend := resolve_backend(backend, device)) == "torch":
-        raise ValueError("edit distance runs on Numba on the CPU, or on Triton on CUDA")
-    return backend
 
 
 def check_pairs(a: Encoded, b: Encoded) -> None:
@@ -87,7 +72,7 @@ class Problem:
             raise ValueError(f"dtype must be None, torch.float32 or torch.float64, not {dtype}")
         given = as_costs(costs)
         whole, denominator = given.as_whole()
-        self._asked, self._backend = None if device == "auto" else resolve_device(device), backend
+        self.device, self.backend = None if device == "auto" else resolve_device(device), backend
         self.a, self.b = encode_both(a, b, paired or whole.counting is not None)
         if paired:
             check_pairs(self.a, self.b)
@@ -129,17 +114,6 @@ class Problem:
         part.a, part.b, part.prepared = a, b, (False, False)
         vars(part).pop("prices", None)
         return part
-
-    def engine(self, pairs: int) -> tuple[str, torch.device]:
-        """The back end and the device for that many pairs."""
-        device = self._asked or CPU
-        if self._asked is None and HAS_TRITON and self._backend != "numba":
-            cells = pairs * self.a.longest * self.b.longest
-            if self._backend == "triton" or (
-                pairs >= PAIRS_WORTH_A_GPU and cells >= CELLS_WORTH_A_GPU
-            ):
-                device = self.home if self.home.type == "cuda" else resolve_device("auto")
-        return kernel_backend(self._backend, device), device
 
     @cached_property
     def prices(self) -> Prices:

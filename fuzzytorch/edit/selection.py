@@ -1,5 +1,6 @@
 """Picking the nearest choices, or those within a limit, from blocks of finished distances."""
 
+import math
 from collections.abc import Iterable
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from fuzzytorch.backend.memory import require_memory
 
 BYTES_A_MATCH = 64  # at the peak, while they are sorted
+SMALLEST_GROUP = 4
 
 Blocks = Iterable[tuple[int, Tensor]]  # (first row, distances from some rows to every choice)
 
@@ -27,14 +29,26 @@ class MatchBudget:
         self._counts.append(count)
 
 
+def _first(values: Tensor, k: int) -> Tensor:
+    """The positions of each row's k least, in order, and ties by position."""
+    return values.argsort(dim=1, stable=True)[:, :k]
+
+
 def _nearest(block: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    if block.element_size() > 4:
-        values, indices = block.sort(stable=True)
-        return values[:, :k].clone(), indices[:, :k].clone()
-    # The bits of a float that is not negative sort as it does, so one key breaks ties by index.
-    keys = block.view(torch.int32).long() << 32 | torch.arange(block.shape[1], device=block.device)
-    indices = keys.topk(k, largest=False).values & 0xFFFFFFFF
-    return block.gather(1, indices), indices
+    """Of a wide block, only the k groups with the least minima are sorted: no other can hold a winner."""
+    rows, width = block.shape
+    columns, size = (
+        torch.arange(width, device=block.device).expand(rows, -1),
+        math.isqrt(width // k),
+    )
+    if size >= SMALLEST_GROUP:
+        groups = columns[0, : width // size * size].view(-1, size)
+        minima = block[:, : groups.numel()].unflatten(1, groups.shape).amin(2)
+        chosen = groups[_first(minima, k).sort().values].flatten(1)
+        columns = torch.cat([chosen, columns[:, groups.numel() :]], 1)
+        block = block.gather(1, columns)
+    order = _first(block, k)
+    return block.gather(1, order), columns.gather(1, order)
 
 
 def nearest(blocks: Blocks, k: int) -> tuple[Tensor, Tensor]:
@@ -48,7 +62,8 @@ def within(blocks: Blocks, beyond: float | None, one_collection: bool) -> tuple[
     for first, block in blocks:
         near = torch.ones_like(block, dtype=torch.bool) if beyond is None else block != beyond
         near = near.triu(first + 1) if one_collection else near
-        budget.add(int(near.sum()))
-        values.append(block[near])
-        pairs.append(near.flatten().nonzero()[:, 0] + first * block.shape[1])
+        found = near.flatten().nonzero()[:, 0]
+        budget.add(len(found))
+        values.append(block.take(found))
+        pairs.append(found + first * block.shape[1])
     return torch.cat(values), torch.cat(pairs)

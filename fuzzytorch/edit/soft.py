@@ -13,6 +13,7 @@ from fuzzytorch.backend.lanes import VECTOR_BYTES
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.edit.costs import symbols_of
 from fuzzytorch.edit.encoding import Attributed, Encoded
+from fuzzytorch.edit.engines import kernel_backend
 from fuzzytorch.edit.kernels import formulas
 from fuzzytorch.edit.kernels.soft_operator import soft_distances
 from fuzzytorch.edit.pricing import preceding
@@ -20,7 +21,6 @@ from fuzzytorch.edit.problem import (
     Normalize,
     check_pairs,
     divisors,
-    kernel_backend,
     normalisation_of,
 )
 from fuzzytorch.edit.reading import encode
@@ -179,5 +179,6 @@ def soft_paired(
     turns = table.new_zeros(0) if weights is None else 2 * weights[0]
     wraps = tuple(map(bool, periods))
     different = bool(count) and costs.attribute_rule == "different"
-    raw = soft_distances(engine, first, second, table, turns, wraps, different, learning)
-    return raw * unit / divisors(normalisation, olds.lengths, news.lengths, raw.device)
+    lengths = olds.lengths, news.lengths
+    raw = soft_distances(engine, first, second, lengths, table, turns, wraps, different, learning)
+    return raw * unit / divisors(normalisation, *lengths, raw.device)

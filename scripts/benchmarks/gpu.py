@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 sys.path.insert(0, str(ROOT := Path(__file__).parents[2]))
@@ -13,9 +14,8 @@ from harness import HEADER, best_time, main, report
 
 import fuzzytorch as ft
 
-TESTS = (
-    "tests/fuzzy tests/edit tests/svm tests/test_invariance.py tests/persistence/test_every_kind.py"
-)
+TESTS = "tests/fuzzy tests/edit tests/svm tests/test_cuda.py tests/test_invariance.py tests/persistence/test_every_kind.py"
+XDIST = find_spec("xdist") is not None
 # StringZilla's published GCUPS on an H100, at lengths of 100 and 1,000.
 PUBLISHED = {"unit costs": (4075, 6022), "cost table": (397, 701)}
 
@@ -23,8 +23,9 @@ PUBLISHED = {"unit costs": (4075, 6022), "cost table": (397, 701)}
 def tests(device):
     """Tests"""
     chosen = "triton or cuda or every_release" if device == "cuda" else "every_release"
+    options = ["-q", "--tb=short", "-k", chosen, *["-n", "logical", "--maxprocesses=8"] * XDIST]
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "--tb=short", "-k", chosen, *TESTS.split()],
+        [sys.executable, "-m", "pytest", *options, *TESTS.split()],
         cwd=ROOT,
         capture_output=True,
         text=True,

@@ -91,6 +91,20 @@ def test_gradients_of_costs_weights_and_attributes(backend, device, rule):
     torch.testing.assert_close(found, expected)
 
 
+@pytest.mark.parametrize("backend", ["triton"], indirect=True)
+def test_a_warp_on_both_sides_of_a_strip(backend, device, monkeypatch):
+    monkeypatch.setattr("fuzzytorch.edit.kernels.cuda_soft.MOST_PROGRAMS", 2)
+    olds, news = [31, 32, 65, 2], [2, 3, 1, 34]
+    if device == "cuda":
+        olds, news = (olds + torch.randint(300, (60,)).tolist() for olds in (olds, news))
+    a, b = (attributed([("abca" * n)[:n] for n in side], 0) for side in (olds, news))
+    soft, found = SoftEditDistance(alphabet="ab", periods=(None, 360), temperature=1).double(), []
+    for soft.backend, place in [("numba", "cpu"), (backend, device)]:
+        distances = soft.to(place)(a, b)
+        found += [(distances, torch.autograd.grad(distances.square().sum(), [*soft.parameters()]))]
+    torch.testing.assert_close(*found, check_device=False)
+
+
 def test_padding_and_batching_change_no_value_or_gradient(threads):
     threads(3)
     tokens, lengths = torch.randint(5, (2, 300, 30)), torch.randint(31, (2, 300))

@@ -11,6 +11,7 @@ from fuzzytorch.backend.scratch import INDEX, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import Encoded, numbered
+from fuzzytorch.edit.engines import CPU_SECONDS
 from fuzzytorch.edit.kernels import cpu_pairs, cpu_rows, keeping, scorers, sweep
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
 from fuzzytorch.edit.kernels.pruning import rules_of
@@ -57,7 +58,7 @@ class _Sweeper:
                 None,
             )
             self.dtype = np.dtype(np.int32)
-            self.batch, self.seconds = 64, cells * 3e-12 + pairs * 3e-10
+            self.batch, (cell, pair) = 64, CPU_SECONDS["bits"]
         else:
             prices = (
                 price(problem.a, problem.b, problem.costs, problem.working, True)
@@ -67,8 +68,8 @@ class _Sweeper:
             small = _fits_a_byte(problem, prices)
             self.segments = [scorers.table_segment(prices, choices, small)]
             self.dtype = np.dtype(np.int32 if problem.dtype == torch.int32 else problem.working)
-            self.batch, self.seconds = 256, cells * (1e-11 if small else 4e-11) + pairs * 1e-9
-        self.rules = rules_of(problem, prices)
+            self.batch, (cell, pair) = 256, CPU_SECONDS["bytes" if small else "reals"]
+        self.rules, self.seconds = rules_of(problem, prices), cells * cell + pairs * pair
         threads = torch.get_num_threads() if self.seconds > 1e-3 else 1
         self.parts = threads if len(queries) < 4 * threads else 1
         self.batch = max(1, min(self.batch, -(-len(queries) * self.parts // threads)))

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from fuzzytorch.backend.triton_jit import on_device_of
 from fuzzytorch.edit.encoding import Encoded, numbered, offsets_of
+from fuzzytorch.edit.engines import GPU_SECONDS
 from fuzzytorch.edit.kernels.cuda_loops import bits_kernel, table_kernel
 from fuzzytorch.edit.problem import Problem, divisors
 from fuzzytorch.edit.tariff import tariff_of
@@ -22,8 +23,9 @@ EDGE_BYTES = 256 << 20
 PLANE_COUNTS = (2, 3, 5, 8, 12, 17, 24, 31)
 WORD_COUNTS = (1, 2, 4, 5, 8)
 MOST_PLANE_REGISTERS = 40
-PAIRS_A_BLOCK = 1 << 25
-CELLS_A_LAUNCH = 2e11  # so that Ctrl-C is answered
+MOST_SYMBOL_PAIRS = 1 << 13  # in a table that stays in the nearest cache
+PAIRS_A_BLOCK = 1 << 26
+SECONDS_A_LAUNCH = 0.1  # so that Ctrl-C is answered
 
 
 def _bit_planes(b: Encoded, count: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -63,6 +65,10 @@ class Scorer:
         prices = problem.prices
         if (tariff := tariff_of(prices, len(b.alphabet))) is None:
             raise ValueError("substitution costs among this many symbols need device='cpu'")
+        self.by_symbol = 0 < prices.dense.size <= MOST_SYMBOL_PAIRS
+        if self.by_symbol:
+            olds, news = tariff.a._replace(classes=a.ids), tariff.b._replace(classes=b.ids)
+            tariff = tariff._replace(a=olds, b=news, table=prices.dense)
         table = np.pad(tariff.table, [(0, 0), (0, 1)], constant_values=np.inf)
         extras = np.array(
             [prices.transpose or 0, *(np.inf if p is None else p for p in prices.periods)],
@@ -85,6 +91,7 @@ class Scorer:
             prices = self.problem.prices
             plain = prices.transpose is None and not prices.periods and self.dtype == torch.float32
             options = {
+                "BY_SYMBOL": self.by_symbol,
                 "TRANSPOSE": prices.transpose is not None,
                 "ATTRIBUTES": len(prices.periods),
                 "ONLY_DIFFERENT": bool(prices.only_different),
@@ -104,7 +111,7 @@ class Scorer:
         self, a_rows: Tensor, b_rows: Tensor, out: Tensor, every_pair: bool, options: dict[str, Any]
     ) -> None:
         unit, pairs = bool(self.problem.unit), len(a_rows) * (len(b_rows) if every_pair else 1)
-        length = max(1, self.problem.a.longest if options.get("CHAINED", True) else 1)
+        length = 1 + self.problem.a.longest * options.get("CHAINED", True)
         dtype, each = (torch.int8, length * LANES) if unit else (self.dtype, length * 2 * LANES)
         programs = max(
             1, min(triton.cdiv(pairs, LANES), PROGRAMS, EDGE_BYTES // (each * dtype.itemsize))
@@ -144,12 +151,14 @@ class Scorer:
     def blocks(self) -> Iterator[tuple[int, Tensor]]:
         """(first row, distances from some rows of a to all of b)."""
         a, b = self.problem.a, self.problem.b
-        step = int(CELLS_A_LAUNCH / max(1, a.longest * len(b.ids)))
+        cell = GPU_SECONDS["bits" if self.problem.unit else "reals"][0]
+        step = int(SECONDS_A_LAUNCH / cell / max(1, a.longest * len(b.ids)))
         step, b_lengths = min(step, PAIRS_A_BLOCK // len(b)) + 1, self._put(b.lengths)
+        tiers = self._tiers()
         for start in range(0, len(a), step):
             rows = torch.arange(start, min(start + step, len(a)), device=self.device)
             out = torch.empty(len(rows), len(b), dtype=self.dtype, device=self.device)
-            for first, last, options in self._tiers():
+            for first, last, options in tiers:
                 self._launch(rows, self.b_rows[first:last], out, True, options)
             yield start, self._finish(out, a.lengths[start : start + step, None], b_lengths)
 

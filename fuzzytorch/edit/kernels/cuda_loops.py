@@ -121,13 +121,13 @@ def table_kernel(
     a_symbols: Value, a_classes: Value, deletes: Value, matches: Value, a_attributes: Value,
     b_symbols: Value, b_classes: Value, inserts: Value, b_attributes: Value,
     table: Value, classes: Value, extras: Value,
-    TRANSPOSE: tl.constexpr, ATTRIBUTES: tl.constexpr,
+    BY_SYMBOL: tl.constexpr, TRANSPOSE: tl.constexpr, ATTRIBUTES: tl.constexpr,
     ONLY_DIFFERENT: tl.constexpr, STRIP: tl.constexpr, LANES: tl.constexpr,
 ) -> None:  # fmt: skip
     """Any costs. `table` is by class, with a last column of infinity for padding.
 
-    Equal symbols cost `matches` instead. `extras` holds the cost of a transposition and then the
-    attributes' periods.
+    Equal symbols cost `matches` instead, unless each symbol is a class (`BY_SYMBOL`). `extras` holds
+    the cost of a transposition and then the attributes' periods.
     """
     XP: tl.constexpr = tl
     own_edge = edge + tl.program_id(0).to(tl.int64) * edge_length * 2 * LANES + tl.arange(0, LANES)
@@ -146,30 +146,37 @@ def table_kernel(
         top = 0
         while top < longest_b:
             # Entry s + 2 of a row is the strip's position s; the first two border the strip before.
-            row, kinds, gaps = (before_corner, corner), (), ()
+            row, costs, gaps = (before_corner, corner), (), ()
             news = (tl.load(b_symbols + b_start + top - 1, (top > 0) & (top <= b_length), -1),)
             for s in tl.static_range(STRIP):
                 real, at = top + s < b_length, b_start + top + s
                 news = news + (tl.load(b_symbols + at, real, -1),)
-                kinds = kinds + (tl.load(b_classes + at, real, classes - 1),)
+                costs = costs + (table + tl.load(b_classes + at, real, classes - 1),)
                 gaps = gaps + (tl.load(inserts + at, real, 0.0),)
                 row = row + (row[s + 1] + gaps[s],)
             before_corner, corner, older = row[STRIP], row[STRIP + 1], row
             distance = tl.where(a_length == 0, corner, distance)
             previous = tl.zeros((LANES,), tl.int32) - 2
+            # Each step reads for the next, so that it need not wait for memory itself.
+            next_border = tl.load(own_edge, top > 0, 0.0)
+            next_kind = tl.load(a_classes + a_start, a_length > 0, 0)
             t = 0
             while t < longest_a:
                 inside, position, border = t < a_length, a_start + t, own_edge + t * 2 * LANES
+                beside, line = next_border, next_kind * classes
+                next_border = tl.load(border + 2 * LANES, top > 0, 0.0)
+                next_kind = tl.load(a_classes + position + 1, t + 1 < a_length, 0)
                 old = tl.load(a_symbols + position, inside, 0)
                 delete = tl.load(deletes + position, inside, 0.0)
-                costs = table + tl.load(a_classes + position, inside, 0) * classes
                 match = tl.load(matches + position, inside, 0.0)
                 new = (
                     tl.load(border + LANES, (top > 0) & TRANSPOSE, 0.0),
-                    tl.where(top > 0, tl.load(border, top > 0, 0.0), row[1] + delete),
+                    tl.where(top > 0, beside, row[1] + delete),
                 )
                 for s in tl.static_range(STRIP):
-                    cost = tl.where(news[s + 1] == old, match, tl.load(costs + kinds[s]))
+                    cost = tl.load(costs[s] + line)
+                    if not BY_SYMBOL:
+                        cost = tl.where(news[s + 1] == old, match, cost)
                     for k in tl.static_range(ATTRIBUTES):
                         x = tl.load(a_attributes + position * ATTRIBUTES + k, inside, 0.0)
                         y = tl.load(

@@ -1,5 +1,6 @@
 """The soft kernels behind autograd. Beyond a small size, backward redoes the forward pass to save memory."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,19 +21,18 @@ def _for(
     return Tariff(Positions(*sides[:6]), Positions(*sides[6:]), table, kept, only_different)
 
 
-def _on_gpu(tariff: Tariff, arriving: Tensor | None) -> tuple[Tensor, Tariff]:
-    from fuzzytorch.edit.kernels.cuda_soft import run
-
-    return run(tariff, arriving)
+def _on_gpu() -> Any:
+    return import_module("fuzzytorch.edit.kernels.cuda_soft")
 
 
 class _Soft(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, options: tuple, learning: bool, *tensors: Tensor) -> Tensor:
+    def forward(ctx: Any, options: tuple, lengths: Any, learning: bool, *tensors: Tensor) -> Tensor:
         ctx.options, tariff = options, _for(*options, tensors)  # type: ignore[call-arg]
         if options[0] == "triton":
             ctx.save_for_backward(*tensors, None)
-            return _on_gpu(tariff, None)[0]
+            ctx.lengths = lengths
+            return _on_gpu().distances(tariff, lengths)
         ctx.blocks = blocks = cpu_pair_lanes.Blocks(tariff)
         shares = blocks.room_for_shares() if learning else np.empty(0, blocks.dtype)
         ctx.save_for_backward(*tensors, torch.from_numpy(shares))
@@ -44,19 +44,13 @@ class _Soft(torch.autograd.Function):
         *tensors, shares = ctx.saved_tensors
         tariff, arriving = _for(*ctx.options, tensors), arriving.contiguous()  # type: ignore[call-arg]
         if ctx.options[0] == "triton":
-            a, b, table, periods, *_ = _on_gpu(tariff, arriving)[1]
+            a, b, table, periods, *_ = _on_gpu().soft_gradients(tariff, ctx.lengths, arriving)
         else:
             a, b, table, periods, *_ = cpu_pair_lanes.soft_gradients(
                 tariff, ctx.blocks, shares.numpy(), arriving.numpy()
             )
-        found = (
-            None,
-            None,
-            *a,
-            *b,
-            table,
-            arriving.new_tensor(np.array([float(period) for period in periods])),
-        )
+            periods = arriving.new_tensor(np.array([float(period) for period in periods]))
+        found = None, None, None, *a, *b, table, periods
         return tuple(
             torch.as_tensor(g) if needed else None for g, needed in zip(found, ctx.needs_input_grad)
         )
@@ -66,6 +60,7 @@ def soft_distances(
     backend: str,
     a: Positions,
     b: Positions,
+    lengths: tuple[np.ndarray, np.ndarray],
     table: Tensor,
     periods: Tensor,
     wraps: tuple[bool, ...],
@@ -75,4 +70,6 @@ def soft_distances(
     """-log2 of the sum of 2^-cost over all alignments of each pair."""
     # Asked for only here, because asking imports the compiler, which takes a second.
     apply = torch.compiler.disable(_Soft.apply) if torch.compiler.is_compiling() else _Soft.apply
-    return apply((backend, wraps, only_different or None), learning, *a, *b, table, periods)
+    return apply(
+        (backend, wraps, only_different or None), lengths, learning, *a, *b, table, periods
+    )

@@ -1,0 +1,40 @@
+import pytest
+import torch
+
+from fuzzytorch.edit import selection
+from fuzzytorch.edit.engines import engine
+from fuzzytorch.edit.problem import Problem
+
+
+@pytest.fixture
+def chosen(monkeypatch, threads):
+    """Where `device="auto"` would send a job, given a GPU."""
+    pytest.importorskip("triton")
+    threads(4)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+
+    def choose(a, b, running=True, paired=False, **options):
+        monkeypatch.setattr(torch.cuda, "is_initialized", lambda: running)
+        return engine(Problem(a, b, paired), paired, **options)[1].type
+
+    return choose
+
+
+def test_a_gpu_takes_only_what_it_would_finish_sooner(chosen):
+    reads, words = ["acgt" * 50] * 2000, ["word"] * 30_000
+    assert chosen(reads, reads) == "cuda"
+    assert chosen(reads, reads, running=False) == "cpu"
+    assert chosen(reads * 10, reads * 10, running=False) == "cuda"
+    assert chosen(reads, reads, paired=True) == "cpu"
+    assert chosen(words, words) == "cuda"
+    assert chosen(words, words, results=len(words) ** 2) == "cpu"
+    straggling = [*reads, "a" * 100_000]
+    assert chosen(straggling, straggling) == "cpu"
+
+
+@pytest.mark.parametrize("width", [5, 47, 48, 49, 1000, 1003])
+@pytest.mark.parametrize("values", [2, 50, 10_000])
+def test_the_nearest_in_a_block_break_ties_by_index(width, values):
+    block = torch.randint(values, (40, width), dtype=torch.int32)
+    expected = [part[:, :3] for part in block.sort(stable=True)]
+    torch.testing.assert_close([*selection.nearest([(0, block)], 3)], expected)
