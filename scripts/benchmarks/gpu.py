@@ -14,7 +14,7 @@ from harness import HEADER, best_time, main, report
 
 import fuzzytorch as ft
 
-TESTS = "tests/fuzzy tests/edit tests/svm tests/test_cuda.py tests/test_invariance.py tests/persistence/test_every_kind.py"
+TESTS = "fuzzy edit svm test_cuda.py test_invariance.py persistence/test_every_kind.py"
 XDIST = find_spec("xdist") is not None
 # StringZilla's published GCUPS on an H100, at lengths of 100 and 1,000.
 PUBLISHED = {"unit costs": (4075, 6022), "cost table": (397, 701)}
@@ -25,7 +25,7 @@ def tests(device):
     chosen = "triton or cuda or every_release" if device == "cuda" else "every_release"
     options = ["-q", "--tb=short", "-k", chosen, *["-n", "logical", "--maxprocesses=8"] * XDIST]
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", *options, *TESTS.split()],
+        [sys.executable, "-m", "pytest", *options, *(f"tests/{name}" for name in TESTS.split())],
         cwd=ROOT,
         capture_output=True,
         text=True,
