@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scalar_masks_in_the_interpreter():
+    """Triton 3.9's gives a broadcast comparison its operands' type, and then refuses it as a mask."""
+    if not (find_spec("triton") and os.environ.get("TRITON_INTERPRET")):
+        return
+    from triton.language import int1
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    splat = InterpreterBuilder.create_splat
+    InterpreterBuilder.create_splat = lambda builder, kind, value: splat(
+        builder, kind, TensorHandle(value.data, int1) if value.data.dtype == bool else value
+    )
 
 
 @pytest.fixture(scope="session")

@@ -109,7 +109,7 @@ def memberships(
         pad = 0.08 * (np.ptp(seen) or abs(seen[0]) or 1)
         x = np.linspace(min(seen) - pad, max(seen) + pad, 200)
         counts, edges = np.histogram(data, 30, (x[0], x[-1]))
-        axes.stairs(counts / max(counts.max(), 1), edges, fill=True, color=GREY)
+        axes.stairs(counts / counts.max(initial=1), edges, fill=True, color=GREY)
         colours = colormaps["viridis"](np.linspace(0, 0.75, len(end.sets)))
         for column, style in (
             (start, {"linestyle": "--", "linewidth": 0.8}),

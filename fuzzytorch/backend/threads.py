@@ -8,14 +8,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import count, takewhile
-from typing import TypeVar
 
 import numpy as np
 import torch
 
 from fuzzytorch.backend.team import ALONE, call_on_each, team_for
-
-Result = TypeVar("Result")
 
 # Waking a thread costs about as much as it saves on less work than this.
 SECONDS_WORTH_A_THREAD = 150e-6
@@ -34,7 +31,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def share(
+def share[Result](
     work: Callable[[Iterator[tuple[int, int]]], Result],
     total: int,
     seconds: float,

@@ -10,6 +10,7 @@ import triton
 import triton.language as tl
 
 WARP = 32  # threads
+OPTIONS = {"enable_fp_fusion": True}  # for every launch, as Triton's default is changing
 
 
 @cache

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import torch
@@ -16,12 +16,10 @@ from fuzzytorch.tables.names import listed
 from fuzzytorch.tables.reader import Chunk
 from fuzzytorch.tables.writer import check_output, table_writer
 
-Item = TypeVar("Item")
-
 SCORES_AT_ONCE = 1 << 23
 
 
-def _one_ahead(items: Iterator[Item], thread: ThreadPoolExecutor) -> Iterator[Item]:
+def _one_ahead[Item](items: Iterator[Item], thread: ThreadPoolExecutor) -> Iterator[Item]:
     coming = thread.submit(next, items, None)
     while (item := coming.result()) is not None:
         coming = thread.submit(next, items, None)

@@ -154,7 +154,8 @@ def workbook(path: Path) -> Source:
     try:
         with CalamineWorkbook.from_path(path) as book:
             sheets = (
-                book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names
+                book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False)
+                for n in book.sheet_names
             )
             cells: list[Any] = []
             for sheet in sheets:

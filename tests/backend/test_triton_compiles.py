@@ -11,7 +11,7 @@ def test_every_kernel_compiles_for_sm_90_without_spills():
     script = Path(__file__).parents[1] / "compile_for_sm90.py"
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     lines = subprocess.check_output(
-        [sys.executable, script], env=environment, text=True
+        [sys.executable, "-Werror::UserWarning", script], env=environment, text=True
     ).splitlines()
     assert {"forward_kernel", "backward_kernel"} <= {line.split()[0] for line in lines}
     assert not [line for line in lines if "STACK:0" not in line]

@@ -1,11 +1,12 @@
 import json
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 
 import fuzzytorch as ft
+
+onnxruntime = pytest.importorskip("onnxruntime", reason="it has no build for this Python")
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def soft_gradients(
             pair_lanes.backward(tariff, space, run, kept, arriving, slopes, found, stop)
         return found[2:4]
 
-    table, periods = (
-        np.sum(parts, 0).astype(blocks.dtype) for parts in zip(*blocks.run(work, 1.5e-9, True))
-    )
+    shares = zip(*blocks.run(work, 1.5e-9, True))
+    sums: list[Any] = [np.sum(parts, 0).astype(blocks.dtype) for parts in shares]
+    table, periods = sums
     return Tariff(a, b, table.reshape(-1, *tariff.table.shape).sum(0), periods, None)

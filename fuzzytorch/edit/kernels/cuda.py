@@ -10,7 +10,7 @@ import torch
 import triton
 from torch import Tensor
 
-from fuzzytorch.backend.triton_jit import on_device_of
+from fuzzytorch.backend.triton_jit import OPTIONS, on_device_of
 from fuzzytorch.edit.encoding import Encoded, numbered, offsets_of
 from fuzzytorch.edit.engines import GPU_SECONDS
 from fuzzytorch.edit.kernels.cuda_loops import bits_kernel, table_kernel
@@ -130,6 +130,7 @@ class Scorer:
                 *self.arrays,
                 **options,
                 LANES=LANES,
+                **OPTIONS,
             )
 
     def _finish(self, raw: Tensor, a_lengths: Any, b_lengths: Any) -> Tensor:

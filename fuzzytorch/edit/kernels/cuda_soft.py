@@ -13,7 +13,7 @@ from torch import Tensor
 from triton.language import tensor as Value
 
 from fuzzytorch.backend.memory import require_memory
-from fuzzytorch.backend.triton_jit import WARP, device_function, on_device_of
+from fuzzytorch.backend.triton_jit import OPTIONS, WARP, device_function, on_device_of
 from fuzzytorch.edit.kernels import formulas
 from fuzzytorch.edit.tariff import Positions, Tariff
 
@@ -163,7 +163,7 @@ def _launch(tariff: Tariff, lengths: Any, arriving: Tensor | None, sums: Tariff)
     with on_device_of(out):
         soft_kernel[(programs,)](
             *arguments, ATTRIBUTES=len(periods), ONLY_DIFFERENT=bool(tariff.only_different),
-            BACKWARD=backward, LANES=WARP, num_warps=1,
+            BACKWARD=backward, LANES=WARP, num_warps=1, **OPTIONS,
         )  # fmt: skip
     return out
 

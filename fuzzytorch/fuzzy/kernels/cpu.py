@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,7 +15,6 @@ from fuzzytorch.backend.threads import share
 from fuzzytorch.fuzzy.kernels import cpu_loops
 from fuzzytorch.fuzzy.kernels.layout import Layout, reading_type
 
-Result = TypeVar("Result")
 Source = tuple[np.ndarray, int, int]  # flat values, row stride, column stride
 Pieces = Iterable[tuple[slice, Source]]
 
@@ -34,7 +32,7 @@ def _source(x: Tensor, start: int, stop: int, dtype: torch.dtype) -> Source:
     return part.as_strided((length,), (1,)).numpy(), part.stride(0), part.stride(1)
 
 
-def _spread(
+def _spread[Result](
     work: Callable[[Team, Pieces], Result],
     x: Tensor,
     table: Tensor,

@@ -8,7 +8,7 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
-from fuzzytorch.backend.triton_jit import WARP, device_function, on_device_of
+from fuzzytorch.backend.triton_jit import OPTIONS, WARP, device_function, on_device_of
 from fuzzytorch.fuzzy.kernels import formulas
 from fuzzytorch.fuzzy.kernels.cuda_loops import backward_kernel, forward_kernel
 from fuzzytorch.fuzzy.kernels.layout import PROFILE_NAMES, Layout, reading_type
@@ -17,7 +17,8 @@ MOST_FUSED_OUTPUTS = 64  # past this, a matrix product repays storing the fuzzy 
 CELLS_AT_ONCE = 1 << 26  # of such vectors, or of scores before the maximum over prototypes
 FEW_ROWS = 1 << 14  # too few to fill a GPU, unless more threads share each
 BACKWARD_PROGRAMS, BACKWARD_DEPTH = 4096, 4
-BACKWARD_REGISTERS = 160  # left to itself, the assembler spills to stay under fewer
+# Left to itself, the assembler spills to stay under fewer.
+FLOAT64_REGISTERS, BACKWARD_REGISTERS = 128, 160
 
 
 class Tile(NamedTuple):
@@ -85,11 +86,13 @@ def forward(
     tile = forward_tile(table.dtype, len(x), outputs)
     launch = forward_kernel[_tiles(len(x), tile.teams * tile.depth), _tiles(outputs, tile.outputs)]
     tensors, warps = _tensors(x, frame, table, layout, weight), tile.teams * tile.lanes // WARP
+    registers = FLOAT64_REGISTERS if table.dtype == torch.float64 else None
+    options = {"num_warps": warps, "maxnreg": registers, **OPTIONS}
     launches = _launches(x, table, layout, layout.runs if outputs else layout.groups, outputs)
     with on_device_of(x):
         for index, (profile, _, sizes) in enumerate(launches):
             shape = device_function(profile.grade), profile.flanked, index > 0 and outputs > 0
-            launch(*tensors, out, *sizes, *shape, _reading(x, table), *tile, num_warps=warps)
+            launch(*tensors, out, *sizes, *shape, _reading(x, table), *tile, **options)
     return out
 
 
@@ -149,6 +152,7 @@ def backward(
                 *tile,
                 num_warps=1,
                 maxnreg=BACKWARD_REGISTERS,
+                **OPTIONS,
             )
     totals = partial.sum(0)
     return d_x, totals[:, :7].sum(0), totals[:, 7:].flatten(0, 1)[:outputs].clone()
