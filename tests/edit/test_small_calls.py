@@ -25,7 +25,21 @@ def assert_same(function, a, b, *arguments, **options):
 
 @pytest.mark.parametrize(
     "odd",
-    ["", "\0", "a\0b", "é", "я", "x" * 63, "x" * 64, "x" * 65, "xy" * 256, "x" * 513, ["x"], b"ab"],
+    [
+        "",
+        "\0",
+        "a\0b",
+        "é",
+        "я",
+        "x" * 63,
+        "x" * 64,
+        "x" * 65,
+        "xy" * 256,
+        "xy" * 1024,
+        "x" * 2049,
+        ["x"],
+        b"ab",
+    ],
     ids=lambda odd: f"{odd!a:.9} {len(odd)}",
 )
 @pytest.mark.parametrize("others", [1, 9, small.MOST_STRINGS // 2 - 1, small.MOST_STRINGS // 2])

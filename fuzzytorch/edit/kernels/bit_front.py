@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import kernel, subroutine
@@ -11,9 +12,12 @@ from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import bit_columns
 from fuzzytorch.edit.kernels.bit_columns import NO_SUBSTITUTIONS
+from fuzzytorch.edit.kernels.scan import pair_at
 
 LANES = VECTOR_BYTES // 8
 STRIP, FIRST_BAND = 64 * LANES, 256
+MOST_PLANES = 32
+TOO_LONG = -1
 
 # `steps` holds, for each column, what the row above carries there: a bit for each carry.
 
@@ -30,6 +34,11 @@ def _net_rise(kind: Any, saved: Memory, lane: Vector, rows: Vector) -> Vector:
 def _start_front(kind: Any, planes: Memory) -> Any:
     zero = planes.full(0)
     return bit_columns.first_column(kind, zero), bit_columns.top_row(kind, zero)
+
+
+@lanewise
+def _plane(symbols: Memory, top: Vector, bit: Vector) -> Vector:
+    return xp.lane_bits(symbols.load(top, 64) << 31 - bit < 0)
 
 
 @lanewise
@@ -77,15 +86,16 @@ def _along(kind: Any, steps: Any, low: int, high: int) -> int:
     return total
 
 
-@kernel
-def banded(
+@subroutine
+def _banded(
     kind: Any, pattern: Any, text: Any, bits: int, band: int, planes: Any, steps: Any, stop: Any
 ) -> int:
     """At most the cheapest alignment that strays `band` diagonals or fewer, and never too low.
 
-    `text` has LANES spare places at each end; `steps` starts as all rises.
+    `pattern` is (symbols with a strip to spare, their count), and `text` has LANES spare places at
+    each end; `steps` starts as all rises.
     """
-    rows, columns = len(pattern), len(text) - 2 * LANES
+    (symbols, rows), columns = pattern, len(text) - 2 * LANES
     corner = low = np.int64(0)  # the distance at column `low` of the row above the strip
     for top in range(0, rows, STRIP):
         if stopped(stop):
@@ -96,10 +106,7 @@ def banded(
         corner, low = corner + _along(kind, steps, low, start), start
         for bit in range(bits):
             for word in range(LANES):
-                plane = np.uint64(0)
-                for i in range(min(64, height - 64 * word)):
-                    plane |= np.uint64(pattern[top + 64 * word + i] >> bit & 1) << np.uint64(i)
-                planes[bit * LANES + LANES - 1 - word] = plane
+                planes[bit * LANES + LANES - 1 - word] = _plane(symbols, top + 64 * word, bit)
         last = top + height == rows
         corner += _along(kind, steps, low, high) if last else height
         front = _start_front(kind, planes)
@@ -114,30 +121,56 @@ def banded(
     return corner
 
 
-def long_distance(
-    kind: Any, pattern: np.ndarray, text: np.ndarray, enough: int, stop: np.ndarray
-) -> int:
+@subroutine
+def _renumber(pattern: Any, text: Any, numbers: Any, rows: Any, padded: Any) -> int:
+    """Afresh, to need few planes, which it counts. All that the pattern lacks share a number."""
+    size = used = 0
+    for at, symbol in enumerate(pattern):
+        if not numbers[np.uint32(symbol)]:
+            numbers[np.uint32(symbol)] = size = size + 1
+        rows[np.uint64(at)] = numbers[np.uint32(symbol)] - 1
+    for at, symbol in enumerate(text):
+        padded[np.uint64(at + LANES)] = number = (numbers[np.uint32(symbol)] or size + 1) - 1
+        used |= number
+    for symbol in pattern:
+        numbers[np.uint32(symbol)] = 0
+    return 64 - np.int64(leading_zeros(np.int64(used | size - 1 | 1)))
+
+
+def workspace_size(longest: int) -> int:
+    return (MOST_PLANES + 4) * LANES + 2 * (longest + STRIP)
+
+
+@subroutine
+def _distance(kind: Any, pattern: Any, text: Any, enough: int, buffers: Any, stop: Any) -> int:
     """Widens a band until the answer is proved, or is proved to be more than `enough`."""
     if not len(pattern) or not len(text):
         return len(pattern) + len(text)
-    if (span := int(max(pattern.max(), text.max())) + 1) <= len(pattern):
-        # Numbered afresh, to need few planes; all that the pattern lacks can share a number.
-        present = np.bincount(pattern, minlength=span) > 0
-        numbers = np.where(present, present.cumsum() - 1, present.sum())
-        pattern, text = numbers.take(pattern), numbers.take(text)
-    pattern, padded = (
-        pattern.astype(np.int64, copy=False),
-        np.zeros(len(text) + 2 * LANES, np.int64),
-    )
-    padded[LANES:-LANES] = text
-    bits = max(int(max(pattern.max(), text.max())), 1).bit_length()
-    planes, slant = np.zeros(max(bits, len(kind)) * LANES, np.uint64), abs(len(pattern) - len(text))
-    # A narrow band would spare little of a strip or two.
-    band = FIRST_BAND if len(pattern) > 2 * STRIP else enough
+    (numbers, work), size = buffers, len(text) + 2 * LANES
+    planes, work = work[: MOST_PLANES * LANES].view(np.uint64), work[MOST_PLANES * LANES :]
+    padded, work = work[:size], work[size:]
+    steps, rows = work.view(np.uint8)[:size], work[size // 8 + 1 :].view(np.int32)
+    bits, slant = _renumber(pattern, text, numbers, rows, padded), abs(len(pattern) - len(text))
+    # A narrow band would spare little of a few strips.
+    band = min(FIRST_BAND, enough) if len(pattern) > 2 * STRIP else enough
     while True:
-        steps = np.zeros(len(padded), np.uint8)
-        found = banded(kind, pattern, padded, bits, band, planes, steps, stop)
+        steps[:] = 0
+        found = _banded(kind, (rows, len(pattern)), padded, bits, band, planes, steps, stop)
         needed = (min(found, enough) - slant) // 2 + 1
-        if needed <= band or stop[0]:
+        if needed <= band or stopped(stop):
             return found
         band = needed if needed <= 16 * band else 8 * band
+
+
+@kernel
+def score(
+    kind: Any, a: Any, b: Any, pairs: Any, bound: int, buffers: Any, out: Any, stop: Any
+) -> None:
+    """The pairs that `out` marks as TOO_LONG. `buffers` is a zero for each symbol, and a workspace."""
+    (a_ids, a_offsets), (b_ids, b_offsets) = a, b
+    for pair in range(len(out)):
+        if out[pair] == TOO_LONG and not stopped(stop):
+            i, j = pair_at(pairs, pair)
+            x, y = a_ids[a_offsets[i] : a_offsets[i + 1]], b_ids[b_offsets[j] : b_offsets[j + 1]]
+            x, y = (x, y) if len(x) > len(y) else (y, x)  # only the last strip has idle lanes
+            out[pair] = _distance(kind, x, y, bound + 1, buffers, stop)

@@ -11,18 +11,19 @@ from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import inlined, kernel, subroutine
-from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import bit_columns
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, advance, first_column, top_row
-from fuzzytorch.edit.kernels.bit_front import STRIP
+from fuzzytorch.edit.kernels.bit_front import STRIP, TOO_LONG
 from fuzzytorch.edit.kernels.scan import pair_at
 
 LANES = BLOCK_BYTES // 8
 CHUNK, UNROLLED = 32, 8  # columns whose masks are made together, and without a branch
-STEPS_TO_START_A_FRONT = 5000
-TOO_LONG, UNSURE, WAITING = -1, -2, -3
+# A wavefront's start and its steps, in those of a block, which is quick only with AVX-512's masks.
+FRONT_START, FRONT_STEP = (1000, 2.0) if REGISTER_BYTES == 64 else (100, 0.6)
+UNSURE, WAITING = TOO_LONG - 1, TOO_LONG - 2
 
 # The workspace is int64 lines of LANES: facts about each pair, a chunk's masks and carries, the column.
 PAIR, SWAPPED, CUT, ROW_START, ROWS, COLUMN_START, COLUMNS, MASKS = range(8)
@@ -167,11 +168,11 @@ def _tier(rows: int, columns: int) -> int:
 @inlined
 def _quicker_alone(work: Any, count: int, bound: int) -> bool:
     """Whether a wavefront for each of a block's pairs would take fewer steps than the block."""
-    together = alone = 0
+    together, alone = 0, 0.0
     for lane in range(count):
         rows, columns = work[ROWS * LANES + lane], work[COLUMNS * LANES + lane]
         together = max(together, (min(rows, bound) // 64 + 1) * columns)
-        alone += STEPS_TO_START_A_FRONT + 2 * (rows // STRIP + 1) * columns
+        alone += FRONT_START + FRONT_STEP * (columns // STRIP + 1) * rows + columns / 4
     return alone < together
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fuzzytorch.backend.lanes import VECTOR_BYTES
 from fuzzytorch.backend.scratch import INDEX, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
@@ -22,7 +23,7 @@ from fuzzytorch.edit.problem import Problem
 from fuzzytorch.edit.tariff import Tariff, tariff_by_symbol, tariff_of
 
 # Pairs in a typical block, for it to beat a wavefront, and a row at a time.
-FEWEST_FOR_LANES, FEWEST_ATTRIBUTED_FOR_LANES = 28, 6
+FEWEST_FOR_LANES, FEWEST_ATTRIBUTED_FOR_LANES = VECTOR_BYTES // 9, 6
 LONGEST_FOR_LANES = 100_000
 MOST_ROWS_FOR_BIT_LANES = 8192  # a wavefront also finds its own band
 
@@ -53,6 +54,12 @@ def comparable(a: Encoded, b: Encoded) -> list[tuple[np.ndarray, np.ndarray]]:
     return sides
 
 
+def _front_buffers(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    a, b = problem.a, problem.b
+    numbers = np.zeros(max(len(a.alphabet), len(b.alphabet)) + 1, np.int32)
+    return numbers, scratch("front", bit_front.workspace_size(max(a.longest, b.longest)), INDEX)
+
+
 def count_edits(
     problem: Problem, sides: Any, pairs: tuple[int, int], out: Any, cells: float, bound: int
 ) -> None:
@@ -62,14 +69,12 @@ def count_edits(
 
     def work(pieces: Iterator[tuple[int, int]]) -> None:
         lanes = scratch("pair lanes", bit_pairs.workspace_size(kind, most_rows), INDEX)
+        buffers = None
         for start, end in pieces:
             own, part = (pairs[0] + start, pairs[1]), out[start:end]
             if bit_pairs.score(kind, *sides, own, (bound, most_rows), lanes, part, stop):
-                for place in np.flatnonzero(part == bit_pairs.TOO_LONG):
-                    rows = scan.pair_at.py_func(own, place)
-                    x, y = (ids[ends[i] : ends[i + 1]] for (ids, ends), i in zip(sides, rows))
-                    if not stop[0]:
-                        part[place] = bit_front.long_distance(kind, y, x, bound + 1, stop)
+                buffers = buffers or _front_buffers(problem)
+                bit_front.score(kind, *sides, own, bound, buffers, part, stop)
 
     multiple = bit_pairs.LANES if most_rows < 1024 or len(out) > 256 else 1
     share(work, len(out), len(out) * 1e-8 + cells * 8e-12, multiple=multiple, stop=stop)

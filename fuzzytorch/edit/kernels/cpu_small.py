@@ -137,7 +137,7 @@ def paired(a: Any, b: Any, cutoff: Any, options: Any) -> Tensor | None:
 
 def script(a: Any, b: Any) -> bytes | None:
     """For two strings and unit costs."""
-    olds, news, out = [a], [b], np.empty(2 * LONGEST, BYTE)
+    olds, news, out = [a], [b], np.empty(2 * small.LONGEST_TRACED, BYTE)
     if (length := small.trace(id(olds), id(news), _work.counts, None, out)) == RETRY:
         length = small.trace(id(olds), id(news), _work.counts, _work.numbers, out)
     return out.tobytes()[length - 1 :: -1] if length > 0 else None

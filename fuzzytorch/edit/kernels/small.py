@@ -3,7 +3,7 @@
 Each takes the lists' addresses, `kind` or `prices` (the other is None), a `Plan`'s `rules` and the
 thread's `work`, whose type is that of the raw distances. It returns UNFIT if the strings are
 not of that sort. With `numbers`, a zero for each code point, it takes wider text than Latin-1 and
-longer choices; without, it compiles sooner and returns RETRY for those.
+longer strings; without, it compiles sooner and returns RETRY for those.
 """
 
 from itertools import accumulate
@@ -14,6 +14,7 @@ import numpy as np
 from fuzzytorch.backend import objects
 from fuzzytorch.backend.jit import holding_gil, inlined, subroutine
 from fuzzytorch.edit.kernels import (
+    bit_front,
     bit_pairs,
     bit_stream,
     bit_trace,
@@ -26,12 +27,13 @@ from fuzzytorch.edit.kernels import (
 )
 from fuzzytorch.edit.kernels.bit_columns import WITH_SWAPS
 from fuzzytorch.edit.pricing import Prices, Side
+from fuzzytorch.edit.problem import LONGEST_IN_FLOAT32
 
-MOST_STRINGS, MOST_PAIRS, MOST_BYTES, LONGEST = 2048, 1 << 17, 1 << 15, 512
-assert (LONGEST // 64 + 1) * LONGEST < bit_pairs.STEPS_TO_START_A_FRONT  # so no pair is TOO_LONG
+MOST_STRINGS, MOST_PAIRS, MOST_BYTES = 2048, 1 << 17, 1 << 15
+LONGEST, LONGEST_TRACED = LONGEST_IN_FLOAT32 // 2, 512
 MOST_KEPT = 1 << 12
 MOST_TABLE_CELLS = 500_000  # past this, lanes repay their preparation
-MOST_LONG_PAIRS = 128
+MOST_LONG_PAIRS, MOST_LONG_CELLS = 128, 1 << 25
 UNFIT, RETRY = -1, -2
 
 # `prices` is (the substitutions and then these rows, plain, transpose).
@@ -42,7 +44,7 @@ SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, LEAST_INSERT, LEAST_DELETE = r
 BEYOND, BOUND, FINAL = range(7, 10)
 # One array is quicker to pass than several. These are the parts of `work`, and their bytes.
 MASKS, LANES, STOP, OFFSETS, MEMBERS, LENGTHS, HEAPS, TALLY, FEET, WAYS = range(10)
-TABLE, GAPS, COUNTS, CODES, IDS = range(10, 15)
+FRONT, TABLE, GAPS, COUNTS, CODES, IDS = range(10, 16)
 _SIZES = (
     bit_stream.mask_bytes(256),
     8 * bit_pairs.workspace_size(WITH_SWAPS, LONGEST),
@@ -50,8 +52,9 @@ _SIZES = (
     *[8 * (MOST_STRINGS + 1)] * 3,
     8 * MOST_KEPT,
     8 * len(table_pairs.OPERATIONS),
-    (LONGEST // 64 + 1) * LONGEST,
-    16 * LONGEST,
+    (LONGEST_TRACED // 64 + 1) * LONGEST_TRACED,
+    16 * LONGEST_TRACED,
+    8 * bit_front.workspace_size(LONGEST),
     4 * table_pairs.workspace_size(LONGEST),
     4 * (MOST_BYTES + scan.PADDING),
     4 * (MOST_PAIRS + keeping.SCAN),
@@ -119,15 +122,15 @@ def _priced(side: Any, by_symbol: Any, gaps: Any) -> Side:
 @inlined
 def _few_cells(rules: Any, a: Any, b: Any, columns: int, pairs: int, weight: int) -> bool:
     """From both sides' offsets. Pairs that their lengths rule out have none."""
-    cells = 0
+    cells, most = 0, MOST_TABLE_CELLS * (10 if pairs < 4 else 1)  # so few are too few for lanes
     for place in range(pairs):
         i, j = scan.pair_at((0, columns), place)
         n, m = a[i + 1] - a[i], b[j + 1] - b[j]
         possible = pruning.pair_bound(rules, n, m) != pruning.RULED_OUT
         cells += 20 + (n + table_front.LANES) * (m + table_front.LANES) * possible * weight
-        if cells > MOST_TABLE_CELLS:
-            break
-    return cells <= MOST_TABLE_CELLS or pairs < 4  # too few for lanes
+        if cells > most:
+            return False
+    return True
 
 
 @subroutine
@@ -149,10 +152,19 @@ def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out
 
 
 @inlined
-def _count_pairs(kind: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any) -> None:
+def _count_pairs(
+    kind: Any, numbers: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any
+) -> bool:
+    """Whether all are done, which without `numbers` those for a wavefront are not."""
     lanes, stop = work[_part(LANES)].view(np.int64), work[_part(STOP)].view(np.int64)
-    limits = np.int64(rules[BOUND]), np.int64(LONGEST)
-    bit_pairs.score(kind, sides[0], sides[1], (np.int64(0), columns), limits, lanes, out, stop)
+    (a, b, _), pairs, bound = sides, (np.int64(0), columns), np.int64(rules[BOUND])
+    if not bit_pairs.score(kind, a, b, pairs, (bound, np.int64(LONGEST)), lanes, out, stop):
+        return True
+    if numbers is None:
+        return False
+    buffers = numbers.view(np.int32), work[_part(FRONT)].view(np.int64)
+    bit_front.score(kind, a, b, pairs, bound, buffers, out, stop)
+    return True
 
 
 @inlined
@@ -168,12 +180,12 @@ def _all_pairs(
         if longest <= bit_stream.LONGEST:
             job = kind, a, b, np.int64(rules[BOUND]), work[_part(MASKS)].view(np.uint8), counts
             bit_stream.stream(job, np.int64(0), columns)
-        elif len(counts) > MOST_LONG_PAIRS:
+        elif len(counts) > MOST_LONG_PAIRS or b[1][0] * (b[1][-1] - b[1][0]) > MOST_LONG_CELLS:
             return UNFIT
         elif numbers is None:
             return RETRY
         else:
-            _count_pairs(kind, rules, sides, columns, work, counts)
+            _count_pairs(kind, numbers, rules, sides, columns, work, counts)
     return 0
 
 
@@ -207,8 +219,9 @@ def paired(
     if prices is not None:  # noqa: SIM102 (Numba drops a branch only for a test by itself)
         if not _add_costs(prices, rules, sides, none, work, counts):
             return UNFIT
-    if kind is not None:
-        _count_pairs(kind, rules, sides, none, work, counts)
+    if kind is not None:  # noqa: SIM102
+        if not _count_pairs(kind, numbers, rules, sides, none, work, counts):
+            return RETRY
     return _finish(rules, sides, none, counts, out)
 
 
@@ -248,8 +261,10 @@ def trace(a: int, b: int, work: Any, numbers: Any, script: Any) -> int:
     olds, news, longest = _read(a, b, numbers, work)
     if longest < 0:
         return longest
+    if max(olds[1][1], longest) > LONGEST_TRACED:
+        return UNFIT
     tally, distances = work[_part(TALLY)].view(np.int64), work[_part(COUNTS)].view(np.int32)
-    tally[:], distances[0] = 0, 2 * LONGEST
+    tally[:], distances[0] = 0, 2 * LONGEST_TRACED
     buffers = work[_part(FEET)].view(np.uint8), work[_part(WAYS)].view(np.uint64)
     counts, stop = tally.reshape(1, -1), work[_part(STOP)].view(np.int64)
     bit_trace.trace((olds, news), np.int64(0), distances, counts, buffers, script, stop)
