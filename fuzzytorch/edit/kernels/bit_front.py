@@ -53,20 +53,23 @@ def _compare_bit(differs: Vector, planes: Memory, bit: Vector, text: Memory, at:
 
 
 @lanewise
-def _advance(
-    front: Any, differs: Vector, steps: Memory, column: Vector, low: Vector, high: Vector
-) -> Any:
-    """One step, with the top word at `column`; `steps` is offset by LANES."""
+def _advance(front: Any, differs: Vector, steps: Memory, column: Vector, span: Any) -> Any:
+    """One step, with the top word at `column`; `steps` is offset by LANES.
+
+    Words outside the `span` of columns stand still. It is None where all are inside.
+    """
     (words, carries), step = front, steps[column + LANES].to(np.uint64)
     entering = [
         carry.shuffle(range(1, LANES + 1), (step >> bit & 1).spread(LANES))
         for bit, carry in enumerate(carries)
     ]
     moved, leaving = bit_columns.advance(~differs, words, entering)
-    own = low.constant(list(range(1 - LANES, 1))) + column
-    inside = (own - low).view(np.uint64) < high - low
     first, *others = (carry.shuffle([0]) << bit for bit, carry in enumerate(leaving))
     steps.store(column + 1, sum(others, first))
+    if span is None:
+        return moved, leaving
+    (low, high), own = span, column.constant(list(range(1 - LANES, 1))) + column
+    inside = (own - low).view(np.uint64) < high - low
     return [xp.where(inside, *pair) for pair in zip(moved, words)], leaving
 
 
@@ -114,7 +117,10 @@ def _banded(
             differs = _no_difference(planes)
             for bit in range(bits):
                 differs = _compare_bit(differs, planes, bit, text, j + 1)
-            front = _advance(front, differs, steps, j, low, high)
+            if low + LANES <= j < high:
+                front = _advance(front, differs, steps, j, None)
+            else:
+                front = _advance(front, differs, steps, j, (low, high))
         _save_front(front, planes)
         for word in range((height + 63) // 64 if last else 0):
             corner += _net_rise(kind, planes, LANES - 1 - word, height - 64 * word)
