@@ -35,6 +35,7 @@ KINDS = {
         (40, 90, 60, 70, LATIN),
         (70, 40, 250, 260, CYRILLIC),
         (20, 70, 0, 700, LATIN),
+        (14, 14, 65, 2500, LATIN),
     ],
     ids=lambda value: str(value)[:4] if isinstance(value, int) else "",
 )

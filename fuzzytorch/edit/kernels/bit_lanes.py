@@ -166,7 +166,9 @@ def _within_band(
 ) -> Any:
     """The distances that are within the bound; the others come out above it."""
     (shortest, longest, lengths), length = sizes, len(query)
-    band = bit_columns.band(shortest - length, longest - length, bound)
+    # A choice whose length alone puts it past the bound need not widen the band.
+    least, most = max(shortest - length, -bound), min(longest - length, bound)
+    band = bit_columns.band(min(least, bound), max(most, -bound), bound)
     words = block[3] // LONG_BYTES
     done = started = np.int64(0)
     while True:

@@ -37,10 +37,12 @@ def plan_blocks(choices: Any, seen: Any, starts: Any, sizes: Any) -> int:
     while first < len(order):
         bits, rows, stop = word_bits(lengths[first]), FIRST_SYMBOL, first
         lanes = (BLOCK_BYTES if lengths[first] <= 64 else LONG_BYTES) * 8 // bits
+        # Like lengths keep a band narrow, but the last few are too few to fill several blocks.
+        most = (32 if first + lanes >= len(order) else 2) * lengths[first] + bits
         while (
             stop < min(first + lanes, len(order))
             and word_bits(lengths[stop]) == bits
-            and lengths[stop] <= 2 * lengths[first] + bits
+            and lengths[stop] <= most
             and (lengths[stop] > 64) == (lengths[first] > 64)
         ):
             for position in range(offsets[order[stop]], offsets[order[stop] + 1]):

@@ -43,6 +43,11 @@ def _worth_sorting(problem: Problem, backwards: bool = False) -> bool:
     )
 
 
+def _seconds_for_longest(problem: Problem, queries: Encoded, choices: Encoded) -> float:
+    """What the last block takes, however few of its lanes are filled."""
+    return len(queries.ids) * choices.longest * (1e-10 if problem.counting else 2e-9)
+
+
 class _Sweeper:
     """Shares out one sweep among threads: by queries, or by blocks where the queries are few."""
 
@@ -70,9 +75,11 @@ class _Sweeper:
             self.dtype = np.dtype(np.int32 if problem.dtype == torch.int32 else problem.working)
             self.batch, (cell, pair) = 256, CPU_SECONDS["bytes" if small else "reals"]
         self.rules, self.seconds = rules_of(problem, prices), cells * cell + pairs * pair
+        self.seconds += _seconds_for_longest(problem, queries, choices)
         threads = torch.get_num_threads() if self.seconds > 1e-3 else 1
         self.parts = threads if len(queries) < 4 * threads else 1
-        self.batch = max(1, min(self.batch, -(-len(queries) * self.parts // threads)))
+        shares = threads * (8 if threads > 1 and queries.longest > 64 and problem.counting else 1)
+        self.batch = max(1, min(self.batch, -(-len(queries) * self.parts // shares)))
 
     def search(self, launch: Launch) -> None:
         for segment in self.segments:
@@ -141,8 +148,9 @@ def _swept(problem: Problem, backwards: bool) -> np.ndarray:
 def _stragglers(problem: Problem, queries: Encoded, choices: Encoded) -> np.ndarray | None:
     """Which few choices are so long that their blocks, though nearly empty, would take most of the time."""
     few, longest = cpu_rows.MOST_CHOICES_BY_PAIRS, choices.longest
-    seconds = len(queries.ids) * longest * (1e-10 if problem.counting else 2e-9)
-    splitting = SECONDS_TO_SPLIT + 8e-9 * len(queries) * len(choices)
+    seconds = _seconds_for_longest(problem, queries, choices)
+    splits = 3 if 4 * queries.longest > longest else 1  # each part may need splitting again
+    splitting = splits * SECONDS_TO_SPLIT + 8e-9 * len(queries) * len(choices)
     if seconds < splitting or len(choices) <= few or len(choices.ids) > 16 * longest:
         return None
     usual = choices.lengths[choices.by_length[-few - 1]]
