@@ -123,6 +123,21 @@ def other_input(device):
         b = [altered(text, 0.03) for text in a]
         against_rapidfuzz(edit.paired, f"{count:,} of {length:,}, 3% apart", a, b)
     a, b = a[:500], b[:500]
+    drafts = [dna(1, int(500 * 1.06**i))[0] for i in range(60)]
+    revised = [altered(text, 0.002) for text in drafts]
+    race(
+        "`cdist`, 60 drafts of 500 to 15,000 and their revisions, cutoff 40",
+        lambda: edit.cdist(drafts, revised, cutoff=40),
+        {
+            "RapidFuzz": lambda: process.cdist(
+                drafts,
+                revised,
+                scorer=Levenshtein.distance,
+                score_cutoff=40,
+                workers=torch.get_num_threads(),
+            )
+        },
+    )
     race(
         "`counts`, 500 of 1,000",
         lambda: sum(edit.counts(a, b)[:3]),

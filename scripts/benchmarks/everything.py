@@ -1,4 +1,4 @@
-"""Runs every CPU benchmark, for about 45 minutes, and rewrites those parts of docs/performance.md.
+"""Runs every CPU benchmark, for about an hour, and rewrites those parts of docs/performance.md.
 
 Give the titles of some parts to redo only them.
 """
@@ -22,7 +22,8 @@ PARTS = {
     "Accuracy": (["accuracy.py"], {}),
     "Fuzzy vectors": (["fuzzy_speed.py"], {}),
     "SVM": (["svm_speed.py"], {}),
-    "Edit distance": (["edit_speed.py", "edit_variety.py", "soft_speed.py"], {}),
+    "Edit distance": (["edit_speed.py", "soft_speed.py"], {}),
+    "Edit distance at other sizes": (["edit_variety.py"], {}),
     "Commands and analysis": (["workflow_speed.py"], {}),
     "Limits of the processor": (["limits.py"], {}),
     "One thread": ([f"{command} --threads 1" for command in CORE], {"OMP_NUM_THREADS": "1"}),
