@@ -133,9 +133,15 @@ class Memory:
         pointer = self._pointer(position, values.lanes, count)
         if count is None:
             self._builder.store(values.value, pointer, align=self.dtype.itemsize)
-        else:
-            arguments = [values.value, pointer, *self._masking(values, count)]
-            self._masked("store", values, ir.VoidType(), arguments)
+            return
+        # Before AVX-512, AMD's masked stores take many times as long as plain ones.
+        whole = count >= values.lanes if REGISTER_BYTES < 64 else count.constant(False, np.bool_)
+        with self._builder.if_else(whole.value) as (plain, masked):
+            with plain:
+                self._builder.store(values.value, pointer, align=self.dtype.itemsize)
+            with masked:
+                arguments = [values.value, pointer, *self._masking(values, count)]
+                self._masked("store", values, ir.VoidType(), arguments)
 
     def add(self, position: Any, values: Vector) -> None:
         held = self[position] if values.lanes is None else self.load(position, values.lanes)

@@ -66,6 +66,8 @@ def _gap_costs(side: Encoded, costs: Costs, inserting: bool, dtype: Any) -> np.n
         pairs = preceding(own, side.offsets, costs.number([None])[0]) * width + own
         few = width**2 < len(pairs)
         gaps = in_context(np.arange(width**2)).take(pairs) if few else in_context(pairs)
+    elif (plain == plain[0]).all():
+        gaps = np.full(len(side.ids), plain[0], dtype)
     else:
         gaps = plain[numbers].astype(dtype).take(side.ids)
     side.tables[key] = costs, gaps

@@ -28,7 +28,8 @@ def _load(memory: Memory, byte: Vector, dtype: Any, size: int) -> Vector:
 
 @inlined
 def _next_check(done: int, length: int, bound: int) -> int:
-    check = max(done + (bound >> 1) + 6, bound + (bound >> 1) + 3)
+    """Ever more rarely, as a check adds up the whole column."""
+    check = max(done + (done >> 3) + (bound >> 1) + 6, bound + (bound >> 1) + 3)
     return check if check + 4 < length else length
 
 

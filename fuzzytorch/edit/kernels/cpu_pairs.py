@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzytorch.backend.lanes import VECTOR_BYTES
+from fuzzytorch.backend.lanes import REGISTER_BYTES
 from fuzzytorch.backend.scratch import INDEX, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
@@ -22,8 +22,9 @@ from fuzzytorch.edit.kernels import (
 from fuzzytorch.edit.problem import Problem
 from fuzzytorch.edit.tariff import Tariff, tariff_by_symbol, tariff_of
 
-# Pairs in a typical block, for it to beat a wavefront, and a row at a time.
-FEWEST_FOR_LANES, FEWEST_ATTRIBUTED_FOR_LANES = VECTOR_BYTES // 9, 6
+# Lanes of a typical block that must be doing useful work, for it to beat a wavefront, and a row at a time.
+FEWEST_FOR_LANES, FEWEST_ATTRIBUTED_FOR_LANES = REGISTER_BYTES * 7 // 16, 6
+FRONT_MARGIN = 8  # about what a wavefront pads each length by
 LONGEST_FOR_LANES = 100_000
 MOST_ROWS_FOR_BIT_LANES = 8192  # a wavefront also finds its own band
 
@@ -105,7 +106,8 @@ def _by_lanes(problem: Problem) -> np.ndarray | None:
         bounds = np.empty(len(a))
         pruning.pair_bounds(pruning.rules_of(problem, tariff), a.offsets, b.offsets, bounds)
     blocks = cpu_pair_lanes.Blocks(tariff, bounds)
-    if np.diff(blocks.starts) @ blocks.cells < fewest * blocks.firsts[-1]:
+    cells = (a.lengths + FRONT_MARGIN) * (b.lengths + FRONT_MARGIN)
+    if cells.sum(where=bounds is None or bounds != pruning.RULED_OUT) < fewest * blocks.firsts[-1]:
         return None
     return cpu_pair_lanes.distances(tariff, blocks)
 

@@ -27,8 +27,10 @@ def _divisor(rule: Any, a: Vector, b: Vector) -> Vector:
     return xp.where(rule[1] == PLAIN, 1, xp.maximum(both, 1)).to(np.int32).to(np.float64) * rule[4]
 
 
-def _distance(rule: Any, counted: Vector, a: Vector, b: Vector) -> Vector:
-    value = counted.to(np.float64) * rule[0] / _divisor(rule, a, b)
+def _distance(rule: Any, counted: Vector, *lengths: Vector) -> Vector:
+    """Without the pair's lengths, only if the divisor is 1."""
+    value = counted.to(np.float64) * rule[0]
+    value = value / _divisor(rule, *lengths) if lengths else value
     return xp.where(rule[3], value.to(np.float32).to(np.float64), value)
 
 
@@ -42,9 +44,15 @@ def _finish_some(rule: Any, beyond: Vector, arrays: Any, at: Vector, *places: Ve
     def lengths(offsets: Memory, first: Vector, count: Vector) -> Vector:
         return offsets.load(first + 1, LANES, count) - offsets.load(first, LANES, count)
 
-    a_lengths = xp.where(every_pair, a[i + 1] - a[i], lengths(a, i, xp.where(every_pair, 0, count)))
-    value = _distance(rule, counts.load(at, LANES, count), a_lengths, lengths(b, j, count))
-    out.store(at, xp.where(value > rule[2], beyond, value), count)
+    def write(*both: Vector) -> None:
+        value = _distance(rule, counts.load(at, LANES, count), *both)
+        out.store(at, xp.where(value > rule[2], beyond, value), count)
+
+    with xp.when(divided := (rule[1] != PLAIN) | (rule[4] != 1.0)):
+        own = lengths(a, i, xp.where(every_pair, 0, count))
+        write(xp.where(every_pair, a[i + 1] - a[i], own), lengths(b, j, count))
+    with xp.when(~divided):
+        write()
 
 
 @kernel
