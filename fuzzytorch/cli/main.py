@@ -68,5 +68,6 @@ def run_as_program() -> None:
     gc.callbacks.append(lambda *_: gc.set_threshold(200_000))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
-    gc.freeze()
+    if "triton" not in sys.modules:  # whose bindings would list their frozen objects as leaks
+        gc.freeze()
     sys.exit(status)

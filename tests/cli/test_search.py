@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -60,3 +62,13 @@ def test_costs_from_a_table_or_a_saved_file(command, files, tmp_path):
 )
 def test_bad_input(command, files, words, message):
     assert message in command("search", *words, status=1).err
+
+
+def test_the_program_ends_quietly_with_triton_loaded(tmp_path):
+    pytest.importorskip("triton")
+    program = "import triton; from fuzzytorch.cli.main import run_as_program; run_as_program()"
+    arguments = ["search", tmp_path / "absent.txt", tmp_path / "absent.txt"]
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True
+    )
+    assert done.stderr.splitlines()[-1].startswith("fuzzytorch search: error")
