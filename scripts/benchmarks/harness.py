@@ -29,6 +29,8 @@ def best_time(call, budget=1.0, least=3):
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
         times.append(time.perf_counter() - before)
+        if len(times) == 1:  # compiling must not use up the budget
+            started = time.perf_counter()
         if len(times) == 2 and times[-1] > budget:
             break
     return min(times)
