@@ -35,10 +35,13 @@ OPTIONS = {
         },
     ),
 }
+FOR_LONG_STRINGS = {
+    "cutoff 40": ({"cutoff": 40}, {"scorer": Levenshtein.distance, "score_cutoff": 40})
+}
 
 
 def against_rapidfuzz(function, work, a, b, option="unit costs"):
-    ours, theirs = OPTIONS[option]
+    ours, theirs = (OPTIONS | FOR_LONG_STRINGS)[option]
     peer = process.cdist if function is edit.cdist else process.cpdist
     peers = {
         "RapidFuzz" + ", one thread" * (workers == 1): partial(
@@ -125,19 +128,8 @@ def other_input(device):
     a, b = a[:500], b[:500]
     drafts = [dna(1, int(500 * 1.06**i))[0] for i in range(60)]
     revised = [altered(text, 0.002) for text in drafts]
-    race(
-        "`cdist`, 60 drafts of 500 to 15,000 and their revisions, cutoff 40",
-        lambda: edit.cdist(drafts, revised, cutoff=40),
-        {
-            "RapidFuzz": lambda: process.cdist(
-                drafts,
-                revised,
-                scorer=Levenshtein.distance,
-                score_cutoff=40,
-                workers=torch.get_num_threads(),
-            )
-        },
-    )
+    work = "60 drafts of 500 to 15,000 and their revisions"
+    against_rapidfuzz(edit.cdist, work, drafts, revised, "cutoff 40")
     race(
         "`counts`, 500 of 1,000",
         lambda: sum(edit.counts(a, b)[:3]),

@@ -12,7 +12,7 @@ from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import bit_columns
 from fuzzytorch.edit.kernels.bit_columns import NO_SUBSTITUTIONS
-from fuzzytorch.edit.kernels.scan import pair_at
+from fuzzytorch.edit.kernels.scan import number_symbols, pair_at
 
 LANES = VECTOR_BYTES // 8
 STRIP, FIRST_BAND = 64 * LANES, 256
@@ -130,21 +130,18 @@ def _banded(
 @subroutine
 def _renumber(pattern: Any, text: Any, numbers: Any, rows: Any, padded: Any) -> int:
     """Afresh, to need few planes, which it counts. All that the pattern lacks share a number."""
-    size = used = 0
-    for at, symbol in enumerate(pattern):
-        if not numbers[np.uint32(symbol)]:
-            numbers[np.uint32(symbol)] = size = size + 1
-        rows[np.uint64(at)] = numbers[np.uint32(symbol)] - 1
+    alphabet = rows[len(pattern) :]
+    size, used = number_symbols(pattern, numbers, rows, alphabet), 0
     for at, symbol in enumerate(text):
         padded[np.uint64(at + LANES)] = number = (numbers[np.uint32(symbol)] or size + 1) - 1
         used |= number
-    for symbol in pattern:
+    for symbol in alphabet[:size]:
         numbers[np.uint32(symbol)] = 0
     return 64 - np.int64(leading_zeros(np.int64(used | size - 1 | 1)))
 
 
 def workspace_size(longest: int) -> int:
-    return (MOST_PLANES + 4) * LANES + 2 * (longest + STRIP)
+    return (MOST_PLANES + 4) * LANES + 9 * (longest + STRIP) // 4
 
 
 @subroutine
