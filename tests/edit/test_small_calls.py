@@ -35,6 +35,7 @@ def assert_same(function, a, b, *arguments, **options):
         "x" * 64,
         "x" * 65,
         "xy" * 256,
+        "x" * 513,
         "xy" * 1024,
         "x" * 2049,
         ["x"],
