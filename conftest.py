@@ -1,5 +1,6 @@
 """Without a GPU, Triton kernels run in its interpreter; this must be set before Triton loads."""
 
+import gc
 import os
 import shutil
 from importlib.util import find_spec
@@ -11,7 +12,9 @@ from hypothesis import HealthCheck, settings
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
-if "PYTEST_XDIST_WORKER" in os.environ:  # idle threads would spin on the other workers' cores
+gc.set_threshold(200_000)  # sweeping the libraries' objects would take a tenth of each compilation
+os.environ["OMP_WAIT_POLICY"] = "passive"  # or a worker's idle threads spin on the others' cores
+if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
 

@@ -5,10 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
+from numba.extending import intrinsic
 
 # Kernels allocate nothing, so they need no reference counting.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -49,18 +53,59 @@ def holding_gil(function: Callable[..., Any]) -> Any:
     return kernel(function, nogil=False)
 
 
-def subroutine(function: Callable[..., Any]) -> Any:
+class _Fragment(JITCodeLibrary):
+    """Code that is only linked into kernels. Numba would optimise and assemble it at every level."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _ToFragment(Compiler):
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = _Fragment(state.targetctx.codegen(), state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+def subroutine(function: Callable[..., Any], **options: Any) -> Any:
     """A Numba function that only kernels call."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(
+        function, no_cpython_wrapper=True, pipeline_class=_ToFragment, **_OPTIONS, **options
+    )
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A subroutine too brief to be worth a call."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return subroutine(function, forceinline=True)
 
 
 def summing(function: Callable[..., Any]) -> Any:
     """A subroutine whose sums may be reordered, so that they vectorise."""
-    return numba.njit(
-        function, no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS
-    )
+    return subroutine(function, fastmath={"reassoc", "contract"})
+
+
+@intrinsic
+def recast(typing_context: Any, flat: Any, dtype: Any) -> Any:
+    """`flat.view(dtype)` inside a kernel. Numba's own takes 0.1 s to compile, wherever it stands."""
+    if (flat.ndim, flat.layout) != (1, "C"):
+        return None
+    kind = flat.copy(dtype=dtype.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        from numba.np.arrayobj import populate_array  # slow to load, and needed only to compile
+
+        old = context.make_array(flat)(context, builder, values[0])
+        new = context.make_array(kind)(context, builder)
+        size = old.itemsize.type(kind.dtype.bitwidth // 8)
+        count = builder.udiv(builder.mul(old.nitems, size.type(flat.dtype.bitwidth // 8)), size)
+        populate_array(
+            new, builder.bitcast(old.data, new.data.type), [count], [size], size, None
+        )
+        return new._getvalue()
+
+    return kind(flat, dtype), generate

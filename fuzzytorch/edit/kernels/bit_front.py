@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import kernel, subroutine
+from fuzzytorch.backend.jit import kernel, recast, subroutine
 from fuzzytorch.backend.lanes import VECTOR_BYTES, Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
@@ -150,9 +150,9 @@ def _distance(kind: Any, pattern: Any, text: Any, enough: int, buffers: Any, sto
     if not len(pattern) or not len(text):
         return len(pattern) + len(text)
     (numbers, work), size = buffers, len(text) + 2 * LANES
-    planes, work = work[: MOST_PLANES * LANES].view(np.uint64), work[MOST_PLANES * LANES :]
+    planes, work = recast(work[: MOST_PLANES * LANES], np.uint64), work[MOST_PLANES * LANES :]
     padded, work = work[:size], work[size:]
-    steps, rows = work.view(np.uint8)[:size], work[size // 8 + 1 :].view(np.int32)
+    steps, rows = recast(work, np.uint8)[:size], recast(work[size // 8 + 1 :], np.int32)
     bits, slant = _renumber(pattern, text, numbers, rows, padded), abs(len(pattern) - len(text))
     # A narrow band would spare little of a few strips.
     band = min(FIRST_BAND, enough) if len(pattern) > 2 * STRIP else enough

@@ -6,13 +6,13 @@ not of that sort. With `numbers`, a zero for each code point, it takes wider tex
 longer strings; without, it compiles sooner and returns RETRY for those.
 """
 
-from itertools import accumulate
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
 
 from fuzzytorch.backend import objects
-from fuzzytorch.backend.jit import holding_gil, inlined, subroutine
+from fuzzytorch.backend.jit import holding_gil, inlined, recast, subroutine
 from fuzzytorch.edit.kernels import (
     bit_front,
     bit_pairs,
@@ -42,9 +42,7 @@ _SAME = np.arange(256, dtype=np.int32)
 # The entries of `rules`.
 SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, LEAST_INSERT, LEAST_DELETE = range(7)
 BEYOND, BOUND, FINAL = range(7, 10)
-# One array is quicker to pass than several. These are the parts of `work`, and their bytes.
-MASKS, LANES, STOP, OFFSETS, MEMBERS, LENGTHS, HEAPS, TALLY, FEET, WAYS = range(10)
-FRONT, TABLE, GAPS, COUNTS, CODES, IDS = range(10, 16)
+# One array is quicker to pass than several. These are the bytes of each part of `work`.
 _SIZES = (
     bit_stream.mask_bytes(256),
     8 * bit_pairs.workspace_size(WITH_SWAPS, LONGEST),
@@ -61,13 +59,10 @@ _SIZES = (
     4 * (MOST_BYTES + scan.PADDING),
     MOST_BYTES + scan.PADDING,
 )
-_STARTS = tuple(accumulate((size // 4 for size in _SIZES), initial=0))
-WORK_SIZE = _STARTS[-1]
-
-
-@inlined
-def _part(part: int) -> slice:
-    return slice(_STARTS[part], _STARTS[part + 1])
+_PARTS = list(starmap(slice, pairwise(accumulate((size // 4 for size in _SIZES), initial=0))))
+MASKS, LANES, STOP, OFFSETS, MEMBERS, LENGTHS, HEAPS, TALLY, FEET, WAYS = _PARTS[:10]
+FRONT, TABLE, GAPS, COUNTS, CODES, IDS = _PARTS[10:]
+WORK_SIZE = IDS.stop
 
 
 @inlined
@@ -97,14 +92,14 @@ def _number(codes: Any, numbers: Any, ids: Any) -> bool:
 @inlined
 def _read(a: int, b: int, numbers: Any, work: Any) -> Any:
     """Both sides as (ids, offsets), and the longest length in b, or why not."""
-    ids, offsets = work[_part(IDS)].view(np.uint8), work[_part(OFFSETS)].view(np.int64)
+    ids, offsets = recast(work[IDS], np.uint8), recast(work[OFFSETS], np.int64)
     rows, columns = objects.size(a), objects.size(b)
     olds, news = offsets[: rows + 1], offsets[rows : rows + columns + 1]
     longest = _copy(a, ids, olds)
     longest = longest if longest < 0 else _copy(b, ids, news)
     if numbers is not None:  # noqa: SIM102 (Numba drops a branch only for a test by itself)
         if longest == RETRY:
-            codes = work[_part(CODES)].view(np.uint32)
+            codes = recast(work[CODES], np.uint32)
             longest = UNFIT if _copy(a, codes, olds) < 0 else _copy(b, codes, news)
             if longest < 0 or not _number(codes[: news[-1]], numbers, ids):
                 longest = UNFIT
@@ -139,14 +134,14 @@ def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out
     by_symbol, plain, transpose = prices
     if not _few_cells(limits, a[1], b[1], columns, len(out), 1 if plain else 2):
         return False
-    gaps, table = work[_part(GAPS)].view(np.float32), work[_part(TABLE)].view(np.float32)
-    none = gaps[:0].view(np.int32)
+    gaps, table = recast(work[GAPS], np.float32), recast(work[TABLE], np.float32)
+    none = recast(gaps[:0], np.int32)
     sides = _priced(a, by_symbol[DELETIONS], gaps), _priced(b, by_symbol[INSERTIONS], gaps)
     unlisted = none, none, gaps[:0], by_symbol[0, 1]
     own = Prices(
         sides[0], sides[1], _SAME, *unlisted, by_symbol[:DELETIONS], plain, transpose, (), None
     )
-    stop = work[_part(STOP)].view(np.int64)
+    stop = recast(work[STOP], np.int64)
     table_pairs.score(own, limits, (np.int64(0), columns), table, out, stop)
     return True
 
@@ -156,13 +151,13 @@ def _count_pairs(
     kind: Any, numbers: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any
 ) -> bool:
     """Whether all are done, which without `numbers` those for a wavefront are not."""
-    lanes, stop = work[_part(LANES)].view(np.int64), work[_part(STOP)].view(np.int64)
+    lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
     (a, b, _), pairs, bound = sides, (np.int64(0), columns), np.int64(rules[BOUND])
     if not bit_pairs.score(kind, a, b, pairs, (bound, np.int64(LONGEST)), lanes, out, stop):
         return True
     if numbers is None:
         return False
-    buffers = numbers.view(np.int32), work[_part(FRONT)].view(np.int64)
+    buffers = recast(numbers, np.int32), recast(work[FRONT], np.int64)
     bit_front.score(kind, a, b, pairs, bound, buffers, out, stop)
     return True
 
@@ -178,7 +173,7 @@ def _all_pairs(
         return 0 if _add_costs(prices, rules, sides, columns, work, counts) else UNFIT
     if kind is not None:
         if longest <= bit_stream.LONGEST:
-            job = kind, a, b, np.int64(rules[BOUND]), work[_part(MASKS)].view(np.uint8), counts
+            job = kind, a, b, np.int64(rules[BOUND]), recast(work[MASKS], np.uint8), counts
             bit_stream.stream(job, np.int64(0), columns)
         elif len(counts) > MOST_LONG_PAIRS or b[1][0] * (b[1][-1] - b[1][0]) > MOST_LONG_CELLS:
             return UNFIT
@@ -202,7 +197,7 @@ def matrix(
     a: int, b: int, kind: Any, prices: Any, rules: Any, work: Any, numbers: Any, out: Any
 ) -> int:
     sides, flat = _read(a, b, numbers, work), out.reshape(-1)
-    counts = flat.view(work.dtype)
+    counts = recast(flat, work.dtype)
     refusal = _all_pairs(kind, prices, numbers, rules, sides, work, counts)
     if refusal:
         return refusal
@@ -213,7 +208,7 @@ def matrix(
 def paired(
     a: int, b: int, kind: Any, prices: Any, rules: Any, work: Any, numbers: Any, out: Any
 ) -> int:
-    sides, counts, none = _read(a, b, numbers, work), out.view(work.dtype), np.int64(0)
+    sides, counts, none = _read(a, b, numbers, work), recast(out, work.dtype), np.int64(0)
     if sides[2] < 0:
         return sides[2]
     if prices is not None:  # noqa: SIM102 (Numba drops a branch only for a test by itself)
@@ -239,14 +234,14 @@ def nearest(
 ) -> int:
     sides = _read(a, b, numbers, work)
     (rows, k), news = distances.shape, sides[1][1]
-    counts, columns = work[_part(COUNTS)], len(news) - 1
+    counts, columns = work[COUNTS], len(news) - 1
     refusal = _all_pairs(kind, prices, numbers, rules, sides, work, counts[: rows * columns])
     if refusal:
         return refusal
-    members, lengths = work[_part(MEMBERS)].view(np.int64), work[_part(LENGTHS)].view(np.int64)
+    members, lengths = recast(work[MEMBERS], np.int64), recast(work[LENGTHS], np.int64)
     for j in range(columns):
         members[j], lengths[j] = j, news[j + 1] - news[j]
-    values = work[_part(HEAPS)].view(np.float64)[: rows * k].reshape(1, -1)
+    values = recast(work[HEAPS], np.float64)[: rows * k].reshape(1, -1)
     whose, block = indices.reshape(1, -1), (members[:columns], lengths, sides[2])
     values[:], whose[:] = rules[LIMIT], keeping.NOBODY
     goal = keeping.NEAREST, counts, values[0], whose[0], k
@@ -263,9 +258,9 @@ def trace(a: int, b: int, work: Any, numbers: Any, script: Any) -> int:
         return longest
     if max(olds[1][1], longest) > LONGEST_TRACED:
         return UNFIT
-    tally, distances = work[_part(TALLY)].view(np.int64), work[_part(COUNTS)].view(np.int32)
+    tally, distances = recast(work[TALLY], np.int64), recast(work[COUNTS], np.int32)
     tally[:], distances[0] = 0, 2 * LONGEST_TRACED
-    buffers = work[_part(FEET)].view(np.uint8), work[_part(WAYS)].view(np.uint64)
-    counts, stop = tally.reshape(1, -1), work[_part(STOP)].view(np.int64)
+    buffers = recast(work[FEET], np.uint8), recast(work[WAYS], np.uint64)
+    counts, stop = tally.reshape(1, -1), recast(work[STOP], np.int64)
     bit_trace.trace((olds, news), np.int64(0), distances, counts, buffers, script, stop)
     return tally.sum()

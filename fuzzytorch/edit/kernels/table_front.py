@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import inlined
+from fuzzytorch.backend.jit import inlined, recast
 from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
@@ -68,7 +68,7 @@ def distance(prices: Any, spans: Any, bound: float, work: Any, stop: Any) -> Any
     """Past the bound, it may come out as another that is."""
     a_start, rows, b_start, columns = spans
     size = _line_size(columns)
-    symbols, inserts, row = work[:size].view(np.int32), work[size:], work[2 * size :]
+    symbols, inserts, row = recast(work[:size], np.int32), work[size:], work[2 * size :]
     work[: 3 * size] = 0
     for j in range(columns):
         at, own = np.uint64(j + LANES), np.uint64(b_start + j)
