@@ -1,7 +1,8 @@
 """Pattern recognition you can read. Names load on first use, so importing this costs nothing."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fuzzytorch.lazy import load_on_use
 
 if TYPE_CHECKING:
     from fuzzytorch import edit, fuzzy, svm
@@ -36,29 +37,18 @@ __all__ = [
     "svm",
 ]
 
-_HOMES = {
-    "CharErrorRate": "training.error_rates",
-    "EditNeighborsClassifier": "estimators.edit",
-    "FuzzyProjectionClassifier": "estimators.fuzzy",
-    "SupportVectorClassifier": "estimators.svm",
-    "SupportVectorRegressor": "estimators.svm",
-    "WordErrorRate": "training.error_rates",
-    "explain": "analysis.explanations",
-    "export": "persistence.exporting",
-    "learn_costs": "training.cost_learning",
-    "load": "persistence.files",
-    "match_groups": "analysis.matching",
-    "match_individuals": "analysis.individuals",
-    "save": "persistence.files",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'fuzzytorch' has no attribute {name!r}")
-    module = import_module(f"fuzzytorch.{_HOMES.get(name, name)}")
-    return getattr(module, name) if name in _HOMES else module
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+__getattr__, __dir__ = load_on_use(
+    globals(),
+    {
+        "analysis.explanations": "explain",
+        "analysis.individuals": "match_individuals",
+        "analysis.matching": "match_groups",
+        "estimators.edit": "EditNeighborsClassifier",
+        "estimators.fuzzy": "FuzzyProjectionClassifier",
+        "estimators.svm": "SupportVectorClassifier SupportVectorRegressor",
+        "persistence.exporting": "export",
+        "persistence.files": "load save",
+        "training.cost_learning": "learn_costs",
+        "training.error_rates": "CharErrorRate WordErrorRate",
+    },
+)

@@ -1,22 +1,28 @@
 """Which device and which back end a call runs on."""
 
+from __future__ import annotations
+
 import os
 from functools import cache
 from importlib.util import find_spec
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
-import torch
+from fuzzytorch.backend.before_torch import loaded_torch, may_have_gpu
+
+if TYPE_CHECKING:
+    import torch
 
 Backend = Literal["auto", "torch", "numba", "triton"]
-Device = str | torch.device
-CPU, _CUDA = torch.device("cpu"), torch.device("cuda")
-SECONDS_TO_START_CUDA = 1.0
+type Device = str | torch.device
+SECONDS_TO_START_CUDA, SECONDS_TO_LOAD_TORCH = 1.0, 2.0
 
 
 def resolve_device(device: Device) -> torch.device:
     """The device that a `device=` argument names; "auto" is CUDA where there is one."""
+    import torch
+
     if device == "auto":
-        return _CUDA if torch.cuda.is_available() else CPU
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         chosen = torch.device(device)
     except (RuntimeError, TypeError):
@@ -33,8 +39,11 @@ def resolve_device(device: Device) -> torch.device:
 
 def gpu_repays(saving: float) -> bool:
     """Whether there is a GPU, and saving that many seconds is worth starting it if it is idle."""
-    start = 0 if torch.cuda.is_initialized() else SECONDS_TO_START_CUDA
-    return saving > start and torch.cuda.is_available()
+    if torch := loaded_torch():
+        worth_asking = saving > (0 if torch.cuda.is_initialized() else SECONDS_TO_START_CUDA)
+    else:
+        worth_asking = saving > SECONDS_TO_LOAD_TORCH + SECONDS_TO_START_CUDA and may_have_gpu()
+    return worth_asking and resolve_device("auto").type == "cuda"
 
 
 HAS_TRITON = find_spec("triton") is not None
@@ -60,18 +69,3 @@ def resolve_backend(backend: str, device: torch.device) -> str:
     ):
         raise ValueError("the triton back end needs Triton and CUDA tensors")
     return backend
-
-
-def needs_plain_torch() -> bool:
-    """Whether torch is transforming or recording the call in a way that cannot see into kernels."""
-    return (
-        torch.compiler.is_exporting()
-        or torch.jit.is_tracing()
-        or torch._C._are_functorch_transforms_active()
-        or torch.autograd.forward_ad._current_level >= 0
-    )
-
-
-def is_recorded() -> bool:
-    """Whether torch is compiling or transforming the call, so that tensors' values cannot be read."""
-    return torch.compiler.is_compiling() or needs_plain_torch()

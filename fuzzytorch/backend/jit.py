@@ -103,9 +103,7 @@ def recast(typing_context: Any, flat: Any, dtype: Any) -> Any:
         new = context.make_array(kind)(context, builder)
         size = old.itemsize.type(kind.dtype.bitwidth // 8)
         count = builder.udiv(builder.mul(old.nitems, size.type(flat.dtype.bitwidth // 8)), size)
-        populate_array(
-            new, builder.bitcast(old.data, new.data.type), [count], [size], size, None
-        )
+        populate_array(new, builder.bitcast(old.data, new.data.type), [count], [size], size, None)
         return new._getvalue()
 
     return kind(flat, dtype), generate

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fuzzytorch.backend.choice import is_recorded
+from fuzzytorch.backend.recording import is_recorded
 
 
 def held(module: nn.Module, name: str) -> Any:

@@ -1,12 +1,19 @@
 """Making room for a result, and refusing one that cannot fit, before any work."""
 
+from __future__ import annotations
+
 import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
+
+from fuzzytorch.backend.before_torch import loaded_torch
+
+if TYPE_CHECKING:
+    import torch
 
 NEVER_TOO_MUCH = 1 << 26
 
@@ -29,7 +36,7 @@ def empty_like(like: torch.Tensor, *shape: int) -> torch.Tensor:
     """For float32 or float64. NumPy asks for huge pages, and so fills fresh memory several times sooner."""
     if not like.is_cpu:
         return like.new_empty(shape)
-    return torch.from_numpy(np.empty(shape, f"f{like.element_size()}"))
+    return loaded_torch().from_numpy(np.empty(shape, f"f{like.element_size()}"))
 
 
 def require_memory(size: float, what: str, advice: str, device: torch.device | None = None) -> None:
@@ -37,7 +44,9 @@ def require_memory(size: float, what: str, advice: str, device: torch.device | N
     if size < NEVER_TOO_MUCH:
         return
     on_gpu = device is not None and device.type == "cuda"
-    total = torch.cuda.get_device_properties(device).total_memory if on_gpu else _host_memory()
+    total = (
+        loaded_torch().cuda.get_device_properties(device).total_memory if on_gpu else _host_memory()
+    )
     if size > total / 2:
         raise MemoryError(
             f"{what} would take {size / 1e9:,.1f} GB, over half of the {total / 1e9:,.1f} GB here; {advice}"

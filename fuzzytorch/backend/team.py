@@ -14,13 +14,13 @@ from functools import cache
 from typing import Any
 
 import numba
-import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fuzzytorch.backend import scratch
+from fuzzytorch.backend.before_torch import loaded_torch, thread_count
 
 SECONDS_WORTH_A_TURN = 10e-6
 LONGEST_SECONDS = 0.02  # longer work goes to the pool, which balances it and answers Ctrl-C
@@ -37,7 +37,12 @@ if hasattr(os, "register_at_fork"):
 @cache
 def _entry() -> int:
     try:
-        return ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value or 0
+        return (
+            ctypes.cast(
+                ctypes.CDLL(loaded_torch()._C.__file__).GOMP_parallel, ctypes.c_void_p
+            ).value
+            or 0
+        )
     except (OSError, AttributeError):
         return 0
 
@@ -47,9 +52,11 @@ def team_for(seconds: float, units: int) -> Team:
     if units < 2 or not 2 * SECONDS_WORTH_A_TURN < seconds < LONGEST_SECONDS:
         return ALONE
     # OpenMP's threads do not survive a fork, and cannot report a failed bounds check.
-    if _forks or multiprocessing.parent_process() or numba.config.BOUNDSCHECK or not _entry():
+    if _forks or multiprocessing.parent_process() or numba.config.BOUNDSCHECK:
         return ALONE
-    threads = torch.get_num_threads()
+    if not (loaded_torch() and _entry()):
+        return ALONE
+    threads = thread_count()
     return _entry(), threads, min(threads, units, int(seconds / SECONDS_WORTH_A_TURN))
 
 

@@ -10,8 +10,8 @@ from functools import cache
 from itertools import count, takewhile
 
 import numpy as np
-import torch
 
+from fuzzytorch.backend.before_torch import thread_count
 from fuzzytorch.backend.team import ALONE, call_on_each, team_for
 
 # Waking a thread costs about as much as it saves on less work than this.
@@ -50,7 +50,7 @@ def share[Result](
     if not total or (seconds < 2 * SECONDS_WORTH_A_THREAD and total <= (largest or total)):
         return [work(iter([(0, total)]))]
     units = -(-total // multiple)
-    threads = max(1, min(torch.get_num_threads(), units, int(seconds / SECONDS_WORTH_A_THREAD)))
+    threads = max(1, min(thread_count(), units, int(seconds / SECONDS_WORTH_A_THREAD)))
     each = seconds / threads
     balancing = 1 if repeatable else min(MOST_CALLS_PER_THREAD, each / SECONDS_WORTH_A_THREAD / 4)
     calls = threads * int(max(1, balancing, each / SECONDS_PER_CALL))
@@ -82,7 +82,7 @@ def _call_on_pool(
 ) -> None:
     # A thread that only waits can hear Ctrl-C in the middle of a kernel.
     watching = stop is not None
-    others = [_pool(torch.get_num_threads()).submit(task) for _ in range(threads - (not watching))]
+    others = [_pool(thread_count()).submit(task) for _ in range(threads - (not watching))]
     try:
         if not watching:
             task()

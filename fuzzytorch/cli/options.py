@@ -85,22 +85,6 @@ def note(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def progress(total: int | None, unit: str, show: bool = True) -> Any:
-    """A bar on standard error, shown once the work has taken a while."""
-    from tqdm import tqdm
-
-    interval = 0.1 if sys.stderr.isatty() else 5.0
-    return tqdm(
-        total=total,
-        unit=f" {unit}",
-        unit_scale=True,
-        delay=2,
-        mininterval=interval,
-        leave=False,
-        disable=not show,
-    )
-
-
 def add_column_roles(parser: argparse.ArgumentParser) -> None:
     add_columns(parser, "--drop", "ignore this column")
     add_columns(parser, "--categorical", "this column holds codes, not amounts")

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import torch
 
+from fuzzytorch.backend.progress import progress
 from fuzzytorch.backend.ranks import Ranks
 from fuzzytorch.cli import options
 from fuzzytorch.cli.model_input import load_estimator, open_for
@@ -74,7 +75,7 @@ def predict_file(arguments: argparse.Namespace) -> None:
     with ExitStack() as stack:
         stack.enter_context(ranks.connected())
         write = stack.enter_context(table_writer(arguments.out)) if ranks.rank == 0 else len
-        bar = stack.enter_context(options.progress(table.rows, "rows", show=ranks.rank == 0))
+        bar = stack.enter_context(progress(table.rows, "rows", disable=ranks.rank > 0))
         reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
         stack.callback(torch.set_num_threads, threads := torch.get_num_threads())
         torch.set_num_threads(max(1, threads - 1))  # leaves a core to the reader

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import torch
 
-from fuzzytorch import edit
+from fuzzytorch.backend.progress import progress
 from fuzzytorch.cli import options
 from fuzzytorch.cli.cost_files import read_costs
-from fuzzytorch.edit.costs import as_costs
+from fuzzytorch.edit import Encoded, encode, search
+from fuzzytorch.edit.engines import triton_device
+from fuzzytorch.edit.problem import Problem
 from fuzzytorch.tables.names import Lookup, listed
 from fuzzytorch.tables.reader import Table
 from fuzzytorch.tables.strings import as_strings, holds_lines, string_column
@@ -25,7 +26,7 @@ MOST_MATCHES_A_PART = 1 << 21
 
 
 class Side(NamedTuple):
-    encoded: edit.Encoded
+    encoded: Encoded
     shown: pa.Table  # the row number, the string and the kept columns
 
     def columns(self, role: str, rows: np.ndarray) -> dict[str, Any]:
@@ -60,29 +61,29 @@ def _read(table: Table, asked: str | None, keep: list[str]) -> Side:
         raise ValueError(f"{table.path}: it has no strings")
     shown = pa.concat_tables(parts).combine_chunks()
     with table.naming_errors():
-        return Side(edit.encode(shown.column(1)), shown)
+        return Side(encode(shown.column(1)), shown)
+
+
+def _arrays(found: tuple[Any, ...]) -> list[np.ndarray]:
+    return [part if isinstance(part, np.ndarray) else part.numpy(force=True) for part in found]
 
 
 def _matches(
-    queries: edit.Encoded,
-    choices: edit.Encoded,
-    part: slice,
-    arguments: argparse.Namespace,
-    **how: Any,
-) -> tuple[torch.Tensor, ...]:
+    whole: Problem, part: slice, arguments: argparse.Namespace, device: Any
+) -> tuple[np.ndarray, ...]:
     """(query, choice, distance) for one part of the queries."""
-    alone, start = queries is choices, part.start
+    alone, start = whole.a is whole.b, part.start
     if arguments.within is not None:
         # Where the direction makes no difference, each pair is listed once.
-        once = alone and as_costs(how["costs"]).symmetric
-        i, j, distances = edit.within(
-            queries[part], choices[start:] if once else choices, arguments.within, **how
-        )
+        once = alone and whole.costs.symmetric
+        problem = whole.between(whole.a[part], whole.b[start:] if once else whole.b)
+        i, j, distances = _arrays(search.within(problem, False, device))
         i, j = i + start, j + start * once
         wanted = j > i if once else (j != i) | (not alone)
         return i[wanted], j[wanted], distances[wanted]
-    distances, j = edit.topk(queries[part], choices, arguments.k + alone, **how)
-    i = torch.arange(start, start + len(j))[:, None].expand_as(j)
+    problem = whole.between(whole.a[part], whole.b)
+    distances, j = _arrays(search.nearest(problem, arguments.k + alone, device))
+    i = np.broadcast_to(np.arange(start, start + len(j))[:, None], j.shape)
     other = (j != i) | (not alone)
     wanted = other & (other.cumsum(1) <= arguments.k)
     return i[wanted], j[wanted], distances[wanted]
@@ -109,17 +110,22 @@ def search_files(arguments: argparse.Namespace) -> None:
     if arguments.out:
         check_output(arguments.out, [*paths, *filter(None, [arguments.costs])])
     costs = arguments.costs and read_costs(arguments.costs)
-    how = {"costs": costs, "normalize": arguments.normalize, "device": arguments.device}
     queries, *others = _open(paths, arguments)
     choices, total = others[0] if others else queries, len(queries.encoded)
+    whole = Problem(
+        queries.encoded,
+        choices.encoded,
+        costs=costs,
+        device=arguments.device,
+        normalize=arguments.normalize,
+        cutoff=arguments.within,
+    )
+    device = triton_device(whole)  # no one part would repay starting a GPU
     start, size, count = 0, FIRST_PART, 0
-    with table_writer(arguments.out) as write, options.progress(total, "queries") as bar:
+    with table_writer(arguments.out) as write, progress(total, "queries") as bar:
         while start < total:
             began, part = time.perf_counter(), slice(start, min(start + size, total))
-            i, j, distances = (
-                t.numpy()
-                for t in _matches(queries.encoded, choices.encoded, part, arguments, **how)
-            )
+            i, j, distances = _matches(whole, part, arguments, device)
             write(
                 pa.table(
                     queries.columns("query", i)

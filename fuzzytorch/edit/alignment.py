@@ -5,11 +5,10 @@ from functools import cached_property
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fuzzytorch.edit.costs import Costs
-from fuzzytorch.edit.distances import Options, pairs_problem
+from fuzzytorch.edit.distances import Options, at_home, pairs_problem
 from fuzzytorch.edit.encoding import Encoded
 from fuzzytorch.edit.kernels import cpu_pairs, cpu_small
 from fuzzytorch.edit.kernels.cpu_traces import traces
@@ -151,7 +150,7 @@ def counts(a: Any, b: Any, **options: Unpack[Options]) -> Counts:
     (tensor([1]), tensor([0]), tensor([2]))
     """
     problem = pairs_problem(a, b, **options)
-    found = torch.from_numpy(traces(problem).counts).to(problem.home)
+    found = at_home(problem, traces(problem).counts)
     return Counts(*found.T[[INSERT, DELETE, SUBSTITUTE, TRANSPOSE, MATCH]])
 
 

@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from torch import Tensor
 
+from fuzzytorch.backend.before_torch import is_tensor
 from fuzzytorch.edit.kernels.bit_columns import LEVENSHTEIN, NO_SUBSTITUTIONS, WITH_SWAPS
 from fuzzytorch.edit.metric import MetricCheck, check_metric, close_triangles
 from fuzzytorch.edit.short_fractions import common_denominator
@@ -30,7 +30,7 @@ class Counting(NamedTuple):
 def _checked(what: str, values: Any) -> np.ndarray:
     try:
         array = np.array(
-            values.detach().cpu().double().numpy() if isinstance(values, Tensor) else values, float
+            values.detach().cpu().double().numpy() if is_tensor(values) else values, float
         )
     except (TypeError, ValueError):
         raise TypeError(f"{what} must be numbers, not {values!r:.60}") from None
@@ -49,7 +49,7 @@ def symbols_of(alphabet: Any) -> list[Hashable]:
 
 
 def _symbol(symbol: Any) -> Hashable:
-    if isinstance(symbol, Tensor | np.generic):
+    if isinstance(symbol, np.generic) or is_tensor(symbol):
         symbol = symbol.item()
     return symbol.decode("latin-1") if isinstance(symbol, bytes) and len(symbol) == 1 else symbol
 

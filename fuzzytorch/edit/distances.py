@@ -10,7 +10,6 @@ Every function takes these keywords:
     backend: "numba" or "triton", to insist on one.
 """
 
-import math
 from numbers import Integral
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -18,10 +17,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.backend.choice import CPU, Backend, Device
+from fuzzytorch.backend.choice import Backend, Device
 from fuzzytorch.backend.memory import require_memory
-from fuzzytorch.edit import selection
-from fuzzytorch.edit.engines import engine
+from fuzzytorch.edit import search
+from fuzzytorch.edit.engines import triton_device
 from fuzzytorch.edit.kernels import cpu, cpu_pairs, cpu_small
 from fuzzytorch.edit.problem import Normalize, Problem
 
@@ -51,9 +50,10 @@ def _gpu_scorer(problem: Problem, device: torch.device) -> Any:
     return Scorer(problem, device)
 
 
-def _at_home(problem: Problem, array: np.ndarray) -> Tensor:
-    tensor = torch.from_numpy(array)
-    return tensor if problem.home is CPU else tensor.to(problem.home)
+def at_home(problem: Problem, found: np.ndarray | Tensor) -> Tensor:
+    if isinstance(found, Tensor):
+        return found.to(problem.home or "cpu")
+    return torch.from_numpy(found).to(problem.home) if problem.home else torch.from_numpy(found)
 
 
 def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Options]) -> Tensor:
@@ -67,16 +67,16 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
         return found
     problem = Problem(a, b, cutoff=cutoff, **options)
     rows, columns = shape = len(problem.a), len(problem.b)
-    backend, device = engine(problem, results=rows * columns)
+    device = triton_device(problem, results=rows * columns)
     size = rows * columns * problem.dtype.itemsize
     require_memory(size, f"a {rows:,} x {columns:,} matrix", "use topk or within", problem.home)
-    if backend == "numba" and size:
-        return _at_home(problem, cpu.matrix(problem))
-    if problem.home.type == "cuda":
+    if device is None and size:
+        return at_home(problem, cpu.matrix(problem))
+    if problem.is_on_cuda:
         out = torch.empty(shape, dtype=problem.dtype, device=problem.home)
     else:  # NumPy's huge pages fill several times sooner
         out = torch.from_numpy(np.empty(shape, problem.result))
-    for start, block in _gpu_scorer(problem, device).blocks() if size else ():
+    for start, block in _gpu_scorer(problem, device).blocks() if device and size else ():
         out[start : start + len(block)] = block
     return out
 
@@ -94,10 +94,9 @@ def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opt
     if (found := cpu_small.paired(a, b, cutoff, options)) is not None:
         return found
     problem = pairs_problem(a, b, cutoff=cutoff, **options)
-    backend, device = engine(problem, paired=True)
-    if backend == "triton" and len(problem.a):
-        return _gpu_scorer(problem, device).paired().to(problem.home)
-    return _at_home(problem, cpu_pairs.paired(problem))
+    if (device := triton_device(problem, paired=True)) and len(problem.a):
+        return at_home(problem, _gpu_scorer(problem, device).paired())
+    return at_home(problem, cpu_pairs.paired(problem))
 
 
 def topk(
@@ -120,19 +119,8 @@ def topk(
     if few := cpu_small.all_pairs(queries, choices, int(k), cutoff, options):
         return Nearest(*few)
     problem = Problem(queries, choices, cutoff=cutoff, **options)
-    rows, k, home = len(problem.a), min(int(k), len(problem.b)), problem.home
-    backend, device = engine(problem)
-    require_memory(rows * k * 64, f"{k:,} matches for each of {rows:,} queries", "lower k")
-    if not rows * k:
-        values, indices = torch.empty(rows, k), torch.empty(rows, k, dtype=torch.int64)
-    elif backend == "numba":
-        found, whose = cpu.nearest(problem, k)
-        return Nearest(_at_home(problem, found), _at_home(problem, whose))
-    else:
-        values, indices = selection.nearest(_gpu_scorer(problem, device).blocks(), k)
-        if problem.limit < math.inf:
-            indices.masked_fill_(values == problem.beyond, -1)
-    return Nearest(values.to(home, problem.dtype), indices.to(home))
+    distances, indices = search.nearest(problem, int(k), triton_device(problem))
+    return Nearest(at_home(problem, distances), at_home(problem, indices))
 
 
 def within(queries: Any, choices: Any, radius: float, **options: Unpack[Options]) -> Matches:
@@ -147,18 +135,5 @@ def within(queries: Any, choices: Any, radius: float, **options: Unpack[Options]
         raise ValueError("radius must be a number")
     alone = choices is None
     problem = Problem(queries, queries if alone else choices, cutoff=radius, **options)
-    rows, columns = len(problem.a), len(problem.b)
-    backend, device = engine(problem)
-    if not rows * columns:
-        values, pairs = torch.empty(0), torch.empty(0, dtype=torch.int64)
-    elif backend == "numba":
-        found, which = cpu.within(problem, alone)
-        order = which.argsort()
-        values, pairs = torch.from_numpy(found[order]), torch.from_numpy(which[order])
-    else:
-        beyond = problem.beyond if problem.limit < math.inf else None
-        values, pairs = selection.within(_gpu_scorer(problem, device).blocks(), beyond, alone)
-    pairs = pairs.to(problem.home)
-    return Matches(
-        pairs // max(columns, 1), pairs % max(columns, 1), values.to(problem.home, problem.dtype)
-    )
+    found = search.within(problem, alone, triton_device(problem))
+    return Matches(*(at_home(problem, part) for part in found))

@@ -4,13 +4,14 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count, pairwise, repeat
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 
-from fuzzytorch.backend.choice import CPU
 from fuzzytorch.edit.kernels import scan
+
+if TYPE_CHECKING:
+    import torch
 
 LATIN_1 = tuple(map(chr, range(256)))
 
@@ -37,7 +38,7 @@ class Encoded:
     alphabet: tuple[Hashable, ...]
     attributes: np.ndarray | None = None  # (symbols, count)
     periods: Periods = ()
-    device: torch.device = CPU  # of the input, and so of results
+    device: "torch.device | None" = None  # of input that was tensors, and so of results
     tables: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:

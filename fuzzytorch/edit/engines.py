@@ -1,15 +1,15 @@
 """Which back end and device a problem runs on."""
 
-import torch
+from __future__ import annotations
 
-from fuzzytorch.backend.choice import (
-    CPU,
-    HAS_TRITON,
-    gpu_repays,
-    resolve_backend,
-    resolve_device,
-)
+from typing import TYPE_CHECKING
+
+from fuzzytorch.backend.before_torch import thread_count
+from fuzzytorch.backend.choice import HAS_TRITON, gpu_repays, resolve_backend, resolve_device
 from fuzzytorch.edit.problem import Problem
+
+if TYPE_CHECKING:
+    import torch
 
 # Seconds for a cell and for a pair: on one thread, by the kind of kernel, and on a whole GPU.
 CPU_SECONDS = {"bits": (3e-12, 3e-10), "bytes": (1e-11, 1e-9), "reals": (4e-11, 1e-9)}
@@ -29,18 +29,24 @@ def _gpu_is_quicker(problem: Problem, paired: bool, results: int) -> bool:
     pairs = len(a) * (1 if paired else len(b))
     cells = len(a.ids) * len(b.ids) / (max(pairs, 1) if paired else 1)
     cell, pair = CPU_SECONDS["bits" if problem.counting else "bytes" if problem.exact else "reals"]
-    cpu = (cells * cell + pairs * pair) / torch.get_num_threads()
+    cpu = (cells * cell + pairs * pair) / thread_count()
     cell, pair = GPU_SECONDS["bits" if problem.unit else "reals"]
     gpu = max(cells, a.longest * b.longest * GPU_THREADS) * cell + pairs * pair
     gpu += SECONDS_A_CALL + (len(a.ids) + len(b.ids)) * SECONDS_A_SYMBOL
     transfer = results * SECONDS_A_TRANSFER
-    return gpu_repays(cpu - gpu + (transfer if problem.home.type == "cuda" else -transfer))
+    return gpu_repays(cpu - gpu + (transfer if problem.is_on_cuda else -transfer))
 
 
-def engine(problem: Problem, paired: bool = False, results: int = 0) -> tuple[str, torch.device]:
-    """`results` is how many distances are returned, where that may be all of them."""
-    device, backend = problem.device or CPU, problem.backend
-    is_open = problem.device is None and HAS_TRITON and backend != "numba"
-    if is_open and (backend == "triton" or _gpu_is_quicker(problem, paired, results)):
-        device = problem.home if problem.home.type == "cuda" else resolve_device("auto")
-    return kernel_backend(backend, device), device
+def triton_device(problem: Problem, paired: bool = False, results: int = 0) -> torch.device | None:
+    """None where Numba does the work. `results` is how many are returned, if that may be all."""
+    asked, backend = problem.device, problem.backend
+    if asked == "auto":
+        is_open = HAS_TRITON and backend != "numba"
+        if not (is_open and (backend == "triton" or _gpu_is_quicker(problem, paired, results))):
+            asked = "cpu"
+        elif problem.is_on_cuda:
+            asked = str(problem.home)
+    if asked == "cpu" and backend in ("auto", "numba"):
+        return None
+    device = resolve_device(asked)
+    return device if kernel_backend(backend, device) == "triton" else None

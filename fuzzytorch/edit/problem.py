@@ -1,27 +1,29 @@
 """One call's checked arguments, and the rules of precision that every back end follows."""
 
+from __future__ import annotations
+
 import math
 from copy import copy
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import torch
 
-from fuzzytorch.backend.choice import CPU, Backend, Device, resolve_device
+from fuzzytorch.backend.choice import Backend, Device, resolve_device
 from fuzzytorch.edit.costs import as_costs
 from fuzzytorch.edit.encoding import Encoded, numbered
 from fuzzytorch.edit.pricing import Prices, price
 from fuzzytorch.edit.reading import encode_both
 
+if TYPE_CHECKING:
+    import torch
+
 Normalize = bool | Literal["max", "sum"]
 
 PLAIN, BY_LONGER, BY_SUM = range(3)
 _NORMALISATIONS = {False: PLAIN, True: BY_LONGER, "max": BY_LONGER, "sum": BY_SUM}
-_ARRAY_TYPES = {
-    getattr(torch, name): getattr(np, name) for name in ("int32", "int64", "float32", "float64")
-}
+_REAL_TYPES = {"torch.float32": np.float32, "torch.float64": np.float64}
 LONGEST_IN_FLOAT32 = 4096  # both lengths together
 
 
@@ -32,6 +34,8 @@ def normalisation_of(normalize: Normalize) -> int:
 
 
 def divisors(normalisation: int, a_lengths: Any, b_lengths: Any, device: torch.device) -> Any:
+    import torch
+
     if normalisation == PLAIN:
         return 1
     a, b = (torch.as_tensor(lengths, device=device) for lengths in (a_lengths, b_lengths))
@@ -41,6 +45,10 @@ def divisors(normalisation: int, a_lengths: Any, b_lengths: Any, device: torch.d
 def check_pairs(a: Encoded, b: Encoded) -> None:
     if len(a) != len(b):
         raise ValueError(f"pairs need as many of each, not {len(a):,} and {len(b):,}")
+
+
+def _off_cpu(side: Encoded) -> torch.device | None:
+    return side.device if side.device and side.device.type != "cpu" else None
 
 
 class Problem:
@@ -68,16 +76,17 @@ class Problem:
             raise ValueError(
                 f"a cutoff or radius must be a number that is not negative, not {cutoff!r}"
             )
-        if dtype not in (None, torch.float32, torch.float64):
+        if dtype is not None and str(dtype) not in _REAL_TYPES:
             raise ValueError(f"dtype must be None, torch.float32 or torch.float64, not {dtype}")
         given = as_costs(costs)
         whole, denominator = given.as_whole()
-        self.device, self.backend = None if device == "auto" else resolve_device(device), backend
+        self.device = device if device in ("auto", "cpu") else resolve_device(device)
+        self.backend, asked = backend, _REAL_TYPES.get(str(dtype))
         self.a, self.b = encode_both(a, b, paired or whole.counting is not None)
         if paired:
             check_pairs(self.a, self.b)
         self.prepared = self.a is a, self.b is b  # then what is worked out for it may serve again
-        self.home = self.b.device if self.a.device == CPU else self.a.device
+        self.home = _off_cpu(self.a) or _off_cpu(self.b)  # where results go
         attributed, span = bool(self.a.periods or self.b.periods), self.a.longest + self.b.longest
         # Kernels add up `costs`, and their totals are then divided.
         costs, self.denominator = (given, 1) if attributed else (whole, denominator)
@@ -93,27 +102,37 @@ class Problem:
                 f"integer costs up to {costs.values[-1]:g} could pass 2^53 in total; scale them down"
             )
         rounds = not self.integral and not self.unit and span > LONGEST_IN_FLOAT32
-        single = dtype != torch.float64 and not rounds and (self.exact or costs.fit_float32)
+        single = asked is not np.float64 and not rounds and (self.exact or costs.fit_float32)
         precision = np.float32 if single else np.float64
         self.working = (np.float32 if total < 2**24 else np.float64) if self.exact else precision
         if self.integral and not normalize and dtype is None:
-            self.dtype = torch.int32 if self.largest < 2**31 - 1 else torch.int64
+            self.result: Any = np.int32 if self.largest < 2**31 - 1 else np.int64
         else:
-            self.dtype = dtype or (torch.float32 if single else torch.float64)
-        self.result = _ARRAY_TYPES[self.dtype]
+            self.result = asked or precision
         # Inclusive, to the rounding that a sum along an alignment can gather.
         roundings = 16 + (0 if self.exact or self.unit else span)
         rounding = 0 if self.integral else roundings * np.finfo(precision).eps / 2
         self.limit = math.inf if cutoff is None else float(cutoff) * (1 + float(rounding))
-        if self.dtype == torch.float32 and self.limit < 1e38:
+        if self.result is np.float32 and self.limit < 1e38:
             self.limit = float(np.float32(self.limit))
 
-    def between(self, a: Encoded, b: Encoded) -> "Problem":
+    def between(self, a: Encoded, b: Encoded) -> Problem:
         """Some of these sequences, under the rules of the whole."""
         part = copy(self)
-        part.a, part.b, part.prepared = a, b, (False, False)
+        part.a, part.b = a, b
+        part.prepared = self.prepared[0] and a is self.a, self.prepared[1] and b is self.b
         vars(part).pop("prices", None)
         return part
+
+    @property
+    def dtype(self) -> torch.dtype:
+        import torch
+
+        return getattr(torch, self.result.__name__)
+
+    @property
+    def is_on_cuda(self) -> bool:
+        return self.home is not None and self.home.type == "cuda"
 
     @cached_property
     def prices(self) -> Prices:
@@ -140,6 +159,6 @@ class Problem:
         """What stands for a distance past the cutoff."""
         return (
             math.inf
-            if self.dtype.is_floating_point
+            if issubclass(self.result, np.floating)
             else math.floor(min(self.limit, self.largest)) + 1
         )

@@ -1,13 +1,13 @@
 """From any collection of sequences to `Encoded`."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from fuzzytorch.backend.choice import CPU
+from fuzzytorch.backend.before_torch import is_tensor
 from fuzzytorch.edit.encoding import (
     LATIN_1,
     Attributed,
@@ -18,6 +18,10 @@ from fuzzytorch.edit.encoding import (
     offsets_of,
 )
 from fuzzytorch.edit.kernels import scan
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
 
 LONGEST = 10_000_000
 FIRST_DISTINCT_TOKENS = 1 << 13
@@ -54,7 +58,7 @@ def _token_table(known: list, room: int) -> tuple[list, tuple]:
     return alphabet, table
 
 
-def _from_tokens(lists: list, device: torch.device = CPU) -> Encoded | None:
+def _from_tokens(lists: list, device: torch.device | None = None) -> Encoded | None:
     """None unless all are lists."""
     offsets, alphabet, row = np.zeros(len(lists) + 1, np.int64), list[Any](), 0
     if not scan.measure_lists(id(lists), offsets):
@@ -70,7 +74,7 @@ def _from_tokens(lists: list, device: torch.device = CPU) -> Encoded | None:
                 f"tokens must be hashable, such as words or integers: {error}"
             ) from None
     plain = set(map(type, alphabet)) <= {str, int}
-    if not plain and any(t is None or isinstance(t, Tensor) or t != t for t in alphabet):
+    if not plain and any(t is None or is_tensor(t) or t != t for t in alphabet):
         raise ValueError("a token is None, NaN or a tensor; give plain values")
     return Encoded(ids, offsets, tuple(alphabet), device=device)
 
@@ -78,7 +82,7 @@ def _from_tokens(lists: list, device: torch.device = CPU) -> Encoded | None:
 def _tokens(row: int, sequence: Any) -> Sequence[Hashable]:
     if isinstance(sequence, bytes | bytearray):
         return sequence.decode("latin-1")
-    if isinstance(sequence, np.ndarray | Tensor) and sequence.ndim == 1:
+    if (isinstance(sequence, np.ndarray) or is_tensor(sequence)) and sequence.ndim == 1:
         return sequence.tolist()
     if not isinstance(sequence, Sequence):
         raise TypeError(f"item {row} is {sequence!r:.40}, not a string, bytes or a list of tokens")
@@ -97,7 +101,7 @@ def _from_items(items: list) -> Encoded:
     if (found := _from_text(sequences, False)) is not None:
         return found
     lists = [sequence if type(sequence) is list else list(sequence) for sequence in sequences]
-    return _from_tokens(lists, items[0].device if isinstance(items[0], Tensor) else CPU)  # type: ignore[return-value]
+    return _from_tokens(lists, items[0].device if is_tensor(items[0]) else None)  # type: ignore[return-value]
 
 
 def _from_attributed(items: Sequence[Any]) -> Encoded:
@@ -107,9 +111,7 @@ def _from_attributed(items: Sequence[Any]) -> Encoded:
             raise TypeError(f"row {row} has no attributes, where row 0 has")
         values, length = item.attributes, len(_tokens(row, item.symbols))
         try:
-            block = np.asarray(
-                values.numpy(force=True) if isinstance(values, Tensor) else values, float
-            )
+            block = np.asarray(values.numpy(force=True) if is_tensor(values) else values, float)
         except (TypeError, ValueError):
             raise ValueError(f"row {row}: attributes must be numbers, (length, count)") from None
         block = block[:, None] if block.ndim == 1 else block
@@ -129,12 +131,14 @@ def _from_attributed(items: Sequence[Any]) -> Encoded:
         blocks += [block] * bool(length)
     plain = encode([item.symbols for item in items])
     attributes = np.concatenate(blocks) if blocks else None
-    device = items[0].attributes.device if isinstance(items[0].attributes, Tensor) else plain.device
+    device = items[0].attributes.device if is_tensor(items[0].attributes) else plain.device
     return Encoded(plain.ids, plain.offsets, plain.alphabet, attributes, periods or (), device)
 
 
 def check_padded(tokens: Tensor, lengths: Any) -> Tensor:
     """The lengths of (sequences, width) integer tokens, as an int64 tensor beside them."""
+    import torch
+
     if tokens.ndim != 2 or tokens.is_floating_point() or tokens.is_complex():
         raise ValueError(
             f"padded tokens must be (sequences, width) integers, not {tuple(tokens.shape)} of {tokens.dtype}"
@@ -155,7 +159,10 @@ def check_padded(tokens: Tensor, lengths: Any) -> Tensor:
     return lengths.to(tokens.device, torch.int64)
 
 
-def _from_padded(tokens: Tensor, lengths: Any) -> Encoded:
+def _from_padded(tokens: Any, lengths: Any) -> Encoded:
+    import torch
+
+    tokens = tokens if is_tensor(tokens) else torch.tensor(tokens)
     counts, flat = check_padded(tokens, lengths).cpu().numpy(), tokens.numpy(force=True)
     flat = flat.ravel() if lengths is None else flat[np.arange(tokens.shape[1]) < counts[:, None]]
     flat, offsets = flat.astype(np.int64, copy=False), offsets_of(counts)
@@ -171,17 +178,15 @@ def _from_padded(tokens: Tensor, lengths: Any) -> Encoded:
 def _is_padded(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim == 2 and value.dtype.kind in "iu"
-    return isinstance(value, Tensor) and value.ndim == 2
+    return is_tensor(value) and value.ndim == 2
 
 
 def _encode(sequences: Any, lengths: Any, as_bytes: bool) -> Encoded:
     if type(sequences) is not list:
         if type(sequences) is tuple and len(sequences) == 2 and _is_padded(sequences[0]):
             sequences, lengths = sequences
-        if isinstance(sequences, Tensor) or _is_padded(sequences):
-            return _from_padded(
-                sequences if isinstance(sequences, Tensor) else torch.tensor(sequences), lengths
-            )
+        if is_tensor(sequences) or _is_padded(sequences):
+            return _from_padded(sequences, lengths)
         if isinstance(sequences, str | bytes | bytearray | Attributed):
             raise TypeError(
                 f"expected a list of sequences, not a lone one: write [{sequences!r:.30}]"

@@ -6,27 +6,11 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from fuzzytorch.backend.memory import require_memory
+from fuzzytorch.edit.match_budget import MatchBudget
 
-BYTES_A_MATCH = 64  # at the peak, while they are sorted
 SMALLEST_GROUP = 4
 
 Blocks = Iterable[tuple[int, Tensor]]  # (first row, distances from some rows to every choice)
-
-
-class MatchBudget:
-    def __init__(self) -> None:
-        self._counts: list[int] = []
-
-    def expect(self, count: int) -> None:
-        total = sum(self._counts) + count
-        require_memory(
-            total * BYTES_A_MATCH, f"{total:,} or more pairs", "lower the radius, or use topk"
-        )
-
-    def add(self, count: int) -> None:
-        self.expect(count)
-        self._counts.append(count)
 
 
 def _first(values: Tensor, k: int) -> Tensor:

@@ -11,8 +11,8 @@ import torch
 from lightning.pytorch import callbacks, loggers
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
-from tqdm import tqdm
 
+from fuzzytorch.backend.progress import progress
 from fuzzytorch.backend.ranks import Ranks
 from fuzzytorch.experiments import config
 from fuzzytorch.training.loop import Loop, Objective, Schedule
@@ -74,13 +74,8 @@ class _Progress(callbacks.Callback):
         self.title = title
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
-        self.bar = tqdm(
-            desc=self.title,
-            total=trainer.max_steps,
-            initial=trainer.global_step,
-            unit=" steps",
-            leave=False,
-            mininterval=0.2,
+        self.bar = progress(
+            trainer.max_steps, "steps", 0, desc=self.title, initial=trainer.global_step
         )
 
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, *_: Any) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fuzzytorch.backend.choice import Backend, needs_plain_torch, resolve_backend
+from fuzzytorch.backend.choice import Backend, resolve_backend
 from fuzzytorch.backend.memo import Memo, held
+from fuzzytorch.backend.recording import needs_plain_torch
 from fuzzytorch.fuzzy.geometry import Column, Geometry, build_geometry, columns_at, set_table
 from fuzzytorch.fuzzy.kernels.fused import fused
 from fuzzytorch.fuzzy.kernels.layout import Layout, build_layout

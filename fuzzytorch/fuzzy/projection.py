@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.linalg import vector_norm
 
-from fuzzytorch.backend.choice import is_recorded
 from fuzzytorch.backend.memo import Memo, held
 from fuzzytorch.backend.memory import empty_like
+from fuzzytorch.backend.recording import is_recorded
 from fuzzytorch.fuzzy.fuzzifier import Fuzzifier
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.backend.choice import is_recorded
 from fuzzytorch.backend.memory import empty_like
+from fuzzytorch.backend.recording import is_recorded
 from fuzzytorch.svm.designs import CHUNK_CELLS, SMALL_CELLS, Dense, Design
 from fuzzytorch.svm.kernels import gaussians
 from fuzzytorch.svm.kernels.rows import fused

@@ -253,9 +253,9 @@ print(harness.timed(lambda: edit_speed.edit.topk(a, b, 5))[1], harness.peak_memo
 """
 FIRST_CALL = """
 import harness
-from fuzzytorch import edit
+from fuzzytorch.edit import cdist
 strings = ["abcde" * {size}] * {size}
-print(harness.timed(lambda: edit.cdist(strings, strings))[1])
+print(harness.timed(lambda: cdist(strings, strings))[1])
 """
 
 

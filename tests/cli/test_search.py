@@ -72,3 +72,13 @@ def test_the_program_ends_quietly_with_triton_loaded(tmp_path):
         [sys.executable, "-c", program, *arguments], capture_output=True, text=True
     )
     assert done.stderr.splitlines()[-1].startswith("fuzzytorch search: error")
+
+
+@pytest.mark.parametrize("goal", [["-k", "2"], ["--within", "1", "--normalize"]])
+def test_a_search_on_the_cpu_never_loads_torch(command, files, goal):
+    program = (
+        "import sys, fuzzytorch.cli.main as m; sys.modules['torch'] = None; m.run_as_program()"
+    )
+    words = ["search", "words.txt", *goal]
+    done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
+    assert done.stdout == command(*words).out, done.stderr

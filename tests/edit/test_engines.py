@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from fuzzytorch.edit import selection
-from fuzzytorch.edit.engines import engine
+from fuzzytorch.edit.engines import triton_device
 from fuzzytorch.edit.problem import Problem
 
 
@@ -15,7 +15,7 @@ def chosen(monkeypatch, threads):
 
     def choose(a, b, running=True, paired=False, **options):
         monkeypatch.setattr(torch.cuda, "is_initialized", lambda: running)
-        return engine(Problem(a, b, paired), paired, **options)[1].type
+        return str(triton_device(Problem(a, b, paired), paired, **options) or "cpu")
 
     return choose
 

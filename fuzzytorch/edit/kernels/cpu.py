@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
+from fuzzytorch.backend.before_torch import thread_count
 from fuzzytorch.backend.scratch import INDEX, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
@@ -15,9 +15,9 @@ from fuzzytorch.edit.engines import CPU_SECONDS
 from fuzzytorch.edit.kernels import cpu_pairs, cpu_rows, keeping, scorers, sweep
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
 from fuzzytorch.edit.kernels.pruning import rules_of
+from fuzzytorch.edit.match_budget import MatchBudget
 from fuzzytorch.edit.pricing import Prices, price
 from fuzzytorch.edit.problem import Problem
-from fuzzytorch.edit.selection import MatchBudget
 
 FEWEST_FOR_LANES = 4
 FEWEST_CELLS_FOR_TABLE_LANES = 50_000
@@ -72,11 +72,11 @@ class _Sweeper:
             )
             small = _fits_a_byte(problem, prices)
             self.segments = [scorers.table_segment(prices, choices, small)]
-            self.dtype = np.dtype(np.int32 if problem.dtype == torch.int32 else problem.working)
+            self.dtype = np.dtype(np.int32 if problem.result is np.int32 else problem.working)
             self.batch, (cell, pair) = 256, CPU_SECONDS["bytes" if small else "reals"]
         self.rules, self.seconds = rules_of(problem, prices), cells * cell + pairs * pair
         self.seconds += _seconds_for_longest(problem, queries, choices)
-        threads = torch.get_num_threads() if self.seconds > 1e-3 else 1
+        threads = thread_count() if self.seconds > 1e-3 else 1
         self.parts = threads if len(queries) < 4 * threads else 1
         shares = threads * (8 if threads > 1 and queries.longest > 64 and problem.counting else 1)
         self.batch = max(1, min(self.batch, -(-len(queries) * self.parts // shares)))

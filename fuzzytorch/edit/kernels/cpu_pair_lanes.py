@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 
+from fuzzytorch.backend.before_torch import thread_count
 from fuzzytorch.backend.lanes import NARROW, REGISTER_BYTES, WIDE
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.backend.scratch import INDEX, INT32, aligned_empty, scratch
@@ -103,7 +103,7 @@ def soft_gradients(
     """The gradient for each real array of the tariff. With no `saved` shares, a thread holds one block's."""
     count, kept = len(tariff.periods), bool(saved.size)
     size = 2 * blocks.lanes * max(1, int(blocks.cells.max(initial=0)))
-    threads = min(torch.get_num_threads(), len(blocks.cells))
+    threads = min(thread_count(), len(blocks.cells))
     require_memory(
         size * blocks.dtype.itemsize * threads,
         "the gradient for sequences this long",

@@ -116,7 +116,7 @@ def finished(problem: Problem, counts: np.ndarray, columns: int) -> np.ndarray:
     """The results for flat counts, in their place if they fit: a matrix, or with no columns pairs."""
     if problem.counts_are_final:
         return counts.astype(problem.result, copy=False)
-    in_place = counts.itemsize == problem.dtype.itemsize
+    in_place = counts.itemsize == np.dtype(problem.result).itemsize
     out = counts.view(problem.result) if in_place else np.empty(len(counts), problem.result)
     arrays = counts, problem.a.offsets, problem.b.offsets, out
     job = finishing.rule_of(problem), float(problem.beyond), arrays, columns

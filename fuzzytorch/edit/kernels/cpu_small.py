@@ -13,7 +13,7 @@ from torch import Tensor, from_numpy
 from fuzzytorch.backend.scratch import BYTE, INDEX, INT32, aligned_empty
 from fuzzytorch.edit.costs import UNIT, Costs, as_costs
 from fuzzytorch.edit.encoding import LATIN_1, Encoded
-from fuzzytorch.edit.engines import engine
+from fuzzytorch.edit.engines import triton_device
 from fuzzytorch.edit.kernels import small
 from fuzzytorch.edit.kernels.pruning import rules_of
 from fuzzytorch.edit.kernels.small import (
@@ -55,7 +55,7 @@ def _prices(costs: Costs) -> tuple[Prices, tuple[np.ndarray, bool, Any]]:
 def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | None:
     problem = Problem(_EVERY_SYMBOL, _EVERY_SYMBOL, False, costs, device, normalize, cutoff)
     rounding_varies = cutoff is not None and not (problem.exact or problem.unit)
-    if engine(problem)[0] != "numba" or problem.dtype.itemsize != 4 or rounding_varies:
+    if triton_device(problem) or problem.dtype.itemsize != 4 or rounding_varies:
         return None
     if problem.counting:
         kind, bound, counted = problem.counting.kind, problem.bound, INT32

@@ -1,0 +1,18 @@
+"""Whether torch is looking into a call, to compile, export or transform it."""
+
+import torch
+
+
+def needs_plain_torch() -> bool:
+    """Whether torch is transforming or recording the call in a way that cannot see into kernels."""
+    return (
+        torch.compiler.is_exporting()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
+
+
+def is_recorded() -> bool:
+    """Whether torch is compiling or transforming the call, so that tensors' values cannot be read."""
+    return torch.compiler.is_compiling() or needs_plain_torch()
