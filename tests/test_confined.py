@@ -65,12 +65,12 @@ import numba.core.caching as caching, fuzzytorch as ft
 def refuse(self):
     raise PermissionError
 caching._CacheLocator.ensure_cache_path = refuse  # file modes would not stop a test run as root
-print(ft.edit.paired(["ab"], ["b"]).item(), ft.edit.kernels.scan.number_symbols.stats.cache_path)
+print(len(ft.edit.encode(["abab"]).alphabet), ft.edit.kernels.scan.number_symbols.stats.cache_path)
 """
 
 
 def test_no_writable_cache():
-    assert run(NO_CACHE).split() == ["1", "None"]
+    assert run(NO_CACHE).split() == ["2", "None"]
 
 
 FULL_DISK = """

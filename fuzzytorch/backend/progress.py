@@ -20,7 +20,7 @@ def progress(total: int | None, unit: str, delay: float = 2, **options: Any) -> 
     return _Bar(
         total=total,
         unit=f" {unit}",
-        unit_scale=True,
+        unit_scale=total is None or total >= 1000,
         delay=delay,
         mininterval=interval,
         leave=False,

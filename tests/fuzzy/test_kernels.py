@@ -83,9 +83,10 @@ def test_any_layout_or_type_of_input(backend, device):
     model, x = mixed(rows, 4, device=device, backend=backend)
     x = (4 * x).nan_to_num().round()
     layouts = [x.T.contiguous().T, x.repeat(1, 2)[:, :4], x.repeat_interleave(2, 1)[:, ::2]]
+    expected = model(x)
     for other in (*layouts, x.long(), x.half(), x.bfloat16(), x.double()):
-        assert_close(model(other), model(x))
-    assert_close(model(x[:1].expand(rows, 4)), model(x)[:1].expand(rows, 3))
+        assert_close(model(other), expected)
+    assert_close(model(x[:1].expand(rows, 4)), expected[:1].expand(rows, 3))
 
 
 @torch.no_grad()
