@@ -12,7 +12,7 @@ from fuzzytorch.analysis import reasons
 from fuzzytorch.analysis.reasons import Reasons
 from fuzzytorch.analysis.report import Report
 from fuzzytorch.estimators.base import two_sided
-from fuzzytorch.svm.module import design_of
+from fuzzytorch.svm.designs import design_of
 
 MOST_WEIGHTS, MOST_PLANES, MOST_LISTED = 15, 8, 200
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import Device, resolve_device
 from fuzzytorch.estimators.inputs import as_csr, as_table, as_tensor, is_sparse, like_input
+from fuzzytorch.estimators.winners import winners_of
 from fuzzytorch.tables.schema import Numbered, Schema
 
 TRANSFER_CELLS = 1 << 25
@@ -29,13 +30,6 @@ def _needs_a_look(x: Tensor, takes_missing: bool) -> bool:
 def two_sided(scores: Tensor) -> Tensor:
     """One score for each class, where a model gives two classes only their difference."""
     return scores if scores.ndim == 2 else scores[:, None] * scores.new_tensor([-0.5, 0.5])
-
-
-def _winners(scores: Tensor) -> np.ndarray:
-    if scores.ndim == 1:
-        return (scores.numpy(force=True) > 0).astype(np.int64)
-    # NumPy's argmax is several times faster than torch's on the CPU.
-    return scores.numpy().argmax(1) if scores.is_cpu else scores.argmax(1).cpu().numpy()
 
 
 class Decision(NamedTuple):
@@ -55,7 +49,9 @@ class ScoringClassifier(ClassifierMixin):
     def decide(self, X: Any, proba: bool = False) -> Decision:
         """Each row's best class, the first in a tie, and on request every class's probability."""
         scores = self._scores(X)
-        return Decision(_winners(scores), self._probabilities(two_sided(scores)) if proba else None)
+        return Decision(
+            winners_of(scores), self._probabilities(two_sided(scores)) if proba else None
+        )
 
     def _scores(self, X: Any) -> Tensor:
         """(rows, classes); or (rows,), positive for the second of two classes."""
@@ -113,8 +109,11 @@ class TableEstimator(BaseEstimator):
         schema = Schema.infer(table, categorical)
         return schema, self._encode(table, schema)
 
-    def _encode(self, X: Any, schema: Schema) -> Tensor:
-        """The rows as the module takes them, on the device that they came on."""
+    def _encode(self, X: Any, schema: Schema, raw: bool = False) -> Tensor:
+        """The rows as the module takes them, on the device that they came on.
+
+        If `raw`, they may be integers, and nothing looks for values that are not finite.
+        """
         width, thin = len(schema.columns), is_sparse(X) and self._takes_sparse and schema.numeric
         if (
             isinstance(X, Tensor)
@@ -134,14 +133,16 @@ class TableEstimator(BaseEstimator):
                 )
             if thin:
                 return table
-            x = as_tensor(schema.encode(table))
-        if _needs_a_look(x, self._takes_missing):
+            whole = raw and rows is None and table.dtype.kind in "iu" and table.dtype.isnative
+            x = as_tensor(table if whole else schema.encode(table))
+        if not raw and _needs_a_look(x, self._takes_missing):
             schema.refuse_not_finite(x.cpu().double().numpy(), rows, not self._takes_missing)
         return x
 
-    def _apply(self, X: Any, compute: Callable[[Any, Tensor], Tensor]) -> Tensor:
+    def _apply(self, X: Any, compute: Callable[[Any, Tensor], Tensor], raw: bool = False) -> Tensor:
         """`compute(module, rows)` on the estimator's device, with results beside the input."""
-        x, device = self.encode(X), resolve_device(self.device)
+        self._require_fit()
+        x, device = self._encode(X, self.schema_, raw), resolve_device(self.device)
         if device.type == "cpu" and not torch.cuda.is_initialized():  # so nothing is on a GPU
             with torch.no_grad():
                 return compute(self.module_, x)

@@ -12,7 +12,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from torch import Tensor
 
-from fuzzytorch.svm.designs import csr
+from fuzzytorch.svm.designs import csr, to_csr
 from fuzzytorch.tables.names import listed
 
 MOST_CLASSES = 10_000
@@ -40,7 +40,7 @@ def is_sparse(X: Any) -> bool:
 
 
 def as_scipy(x: Tensor) -> sparse.csr_array:
-    x = x.detach().cpu().to_sparse_csr()
+    x = to_csr(x.detach().cpu())
     return sparse.csr_array(
         tuple(map(as_array, (x.values(), x.col_indices(), x.crow_indices()))), tuple(x.shape)
     )

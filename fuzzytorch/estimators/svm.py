@@ -16,7 +16,7 @@ from fuzzytorch.backend.choice import Device, resolve_device
 from fuzzytorch.estimators import inputs
 from fuzzytorch.estimators.base import ScoringClassifier, TableEstimator, two_sided
 from fuzzytorch.estimators.columns import ColumnEncoder, feature_names, preprocessor
-from fuzzytorch.svm.designs import CHUNK_CELLS, Sparse
+from fuzzytorch.svm.designs import CHUNK_CELLS, Sparse, design_of
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.calibration import fit_temperature
 from fuzzytorch.training.splits import assign_folds, seed_from
@@ -30,7 +30,7 @@ def _gamma(gamma: Any, features: Tensor, weights: Tensor) -> Any:
     """ "scale" is 1 / (columns times the variance of all entries), as in scikit-learn."""
     if gamma != "scale":
         return gamma
-    design, shares = svm.module.design_of(features), weights / weights.sum()
+    design, shares = design_of(features), weights / weights.sum()
     if isinstance(design, Sparse):
         mean = design.pull(shares[None]).mean()
         spread = design.squares @ shares - design.features * mean**2
@@ -141,7 +141,16 @@ class _SupportVectorMachine(TableEstimator):
         return feature_names(self.schema_, self.module_[0])
 
     def _values(self, X: Any) -> Tensor:
-        return self._apply(X, _in_parts)
+        self._require_fit()
+        layer, machine = self.module_
+        if type(layer) is not nn.Identity or not isinstance(machine, svm.LinearSVM):
+            return self._apply(X, _in_parts)
+        # Where every column reaches a score, a bad value shows there, which saves a pass.
+        raw = bool(machine.weight[0].all())
+        values = self._apply(X, lambda _, x: machine.infer(x), raw)
+        if raw and not math.isfinite((values if values.ndim == 1 else values[:, 0]).sum()):
+            self.encode(X)  # names the cell
+        return values
 
     def column_uses(self) -> list[str]:
         numeric = {None: "as given", "standard": "standardised", "fuzzy": "as fuzzy sets"}[

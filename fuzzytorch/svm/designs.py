@@ -180,17 +180,29 @@ class Dense(Design):
         return gram
 
 
+def _without_beta_notice() -> Any:
+    return warnings.catch_warnings(action="ignore", category=UserWarning)
+
+
 def csr(starts: Tensor, columns: Tensor, values: Tensor, shape: Any) -> Tensor:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
+    with _without_beta_notice():
         return torch.sparse_csr_tensor(
             starts, columns, values, tuple(shape), check_invariants=False
         )
+
+
+def to_csr(x: Tensor) -> Tensor:
+    if x.layout == torch.sparse_csr:
+        return x
+    with _without_beta_notice():
+        return x.to_sparse_csr()
 
 
 class Sparse(Design):
     """CSR rows, in which no column repeats."""
 
     def __init__(self, x: Tensor, centred: bool = False) -> None:
+        x = to_csr(x)
         self._parts = x.crow_indices(), x.col_indices(), x.values()
         (self.rows, self.features), self.cells = x.shape, len(self._parts[2])
         self.size = sum(part.numel() * part.element_size() for part in self._parts)
@@ -267,6 +279,10 @@ class Sparse(Design):
         step = SMALL_CELLS // self.features + 1
         rows = torch.arange(self.rows, device=self.centre.device)
         return torch.cat([self.scores(self.block(part)) for part in rows.split(step)])
+
+
+def design_of(x: Tensor) -> Design:
+    return Dense(x, centred=False) if x.layout == torch.strided else Sparse(x)
 
 
 class Gram(Design):

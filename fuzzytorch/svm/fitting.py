@@ -82,7 +82,7 @@ def _design(x: Tensor, kernel: str, centred: bool) -> Design:
     design = (
         Dense(x, kernel == "rbf" or (centred and kernel == "linear"), copied)
         if x.layout == torch.strided
-        else Sparse(x.to_sparse_csr(), kernel == "rbf" or centred)
+        else Sparse(x, kernel == "rbf" or centred)
     )
     if not design.mean_square < math.inf:
         rows = (

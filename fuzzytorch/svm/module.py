@@ -6,7 +6,9 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor, nn
 
-from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, Design, Sparse
+from fuzzytorch.backend.recording import is_recorded
+from fuzzytorch.svm import planes
+from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, design_of
 from fuzzytorch.svm.similarity import rbf, repays_a_copy
 
 
@@ -72,10 +74,6 @@ def hinge_loss(
     return losses if reduction == "none" else getattr(losses, reduction)()
 
 
-def design_of(x: Tensor) -> Design:
-    return Dense(x, centred=False) if x.layout == torch.strided else Sparse(x.to_sparse_csr())
-
-
 class LinearSVM(nn.Module):
     """`w . x + b`: (..., features) -> (...,) for two classes, and otherwise (..., classes).
 
@@ -109,19 +107,19 @@ class LinearSVM(nn.Module):
         weight = self.weight
         if x.shape[-1:] != weight.shape[1:]:
             raise ValueError(f"x must be (..., {weight.shape[1]}), not {tuple(x.shape)}")
-        plain = (
-            torch.is_grad_enabled()
-            or torch.compiler.is_compiling()
-            or x.ndim != 2
-            or not x.is_floating_point()
-        )
-        if x.layout == torch.strided and (plain or x.dtype == weight.dtype or x.numel() < 1 << 16):
+        plain = torch.is_grad_enabled() or torch.compiler.is_compiling() or x.ndim != 2
+        if x.layout == torch.strided and (plain or x.dtype == weight.dtype or is_recorded()):
             scores = nn.functional.linear(x.to(weight.dtype), weight, self.bias)
         elif plain:
             scores = x.to(weight.dtype) @ weight.T + self.bias
-        else:  # widens the rows as it goes, and not all at once
-            scores = design_of(x).scores(weight.detach().double()).T.to(weight.dtype) + self.bias
+        else:
+            return self.infer(x).contiguous()
         return scores[..., 0] if len(weight) == 1 else scores
+
+    def infer(self, x: Tensor) -> Tensor:
+        """`forward` under `no_grad` for (rows, features), in whichever layout is quickest."""
+        scores = planes.scores(x, self.weight, self.bias)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def penalty(self) -> Tensor:
         """|w|^2 / 2; the intercept is free."""

@@ -268,6 +268,18 @@ def prediction_and_memory(device):
         whole.fit(sample, y[:5000])
         peer.coef_, peer.intercept_ = ours.coef_, ours.intercept_
         race(f"`predict`, {work}", lambda: ours.predict(X), {"LinearSVC": lambda: whole.predict(X)})
+    for work, X, classes in [
+        ("1,000,000 x 32, a DataFrame, 8 classes", pd.DataFrame(unscaled), 8),
+        ("1,000,000 x 50, every other column", wide[:, ::2], 2),
+        ("1,000,000 x 32 integers", (9 * unscaled).astype(int), 2),
+        ("30,000 x 100, 200 classes", wide[:30_000], 200),
+    ]:
+        ours, peer = (
+            model.fit(X[:2000], np.arange(2000) % classes)
+            for model in (ft.SupportVectorClassifier(0.01, device=device), LinearSVC(C=0.01))
+        )
+        peer.coef_, peer.intercept_ = ours.coef_, ours.intercept_
+        race(f"`predict`, {work}", lambda: ours.predict(X), {"LinearSVC": lambda: peer.predict(X)})
     for rows, classes in [(64, 3), (4096, 10)]:
         scores = torch.randn(rows, classes, requires_grad=True)
         targets = torch.randint(classes, (rows,))

@@ -116,3 +116,38 @@ def test_regression_far_from_the_origin():
     x = problem()[0]
     model = ft.SupportVectorRegressor(C=100, epsilon=0.01).fit(x + 1e6, 3 * x[:, 0] + 1e9)
     assert_allclose(model.predict(x + 1e6) - 1e9, 3 * x[:, 0], atol=0.02)
+
+
+LAYOUTS = {
+    "rows": lambda X: X,
+    "columns": np.asfortranarray,
+    "every other": lambda X: X.repeat(2, 1)[:, ::2],
+    "float32": lambda X: X.astype(np.float32),
+    "frame": pd.DataFrame,
+}
+
+
+@pytest.mark.parametrize("classes", [2, 5, 40])
+@pytest.mark.parametrize("rows", [100, 60_001])
+def test_prediction_from_any_layout(threads, classes, rows):
+    threads(2)
+    X = np.random.default_rng(0).integers(9, size=(rows, 40))
+    model = ft.SupportVectorClassifier(0.01).fit(X[:100], np.arange(100) % classes)
+    scores = X @ model.coef_.T + model.intercept_
+    winners = scores.argmax(1) if classes > 2 else scores[:, 0] > 0
+    for given in (X, X.astype(np.uint8), *(make(X * 1.0) for make in LAYOUTS.values())):
+        assert_allclose(model.decision_function(given), scores.squeeze(), atol=1e-9)
+        assert_array_equal(model.predict(given), winners)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("unused", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_prediction_refuses_a_bad_cell_even_where_it_has_no_weight(layout, unused, bad):
+    X = np.random.default_rng(0).normal(size=(60_000, 40))
+    X[:, 7] *= not unused
+    for classes in (2, 3):
+        model = ft.SupportVectorClassifier(0.01).fit(X[:50], np.arange(50) % classes)
+        X[59_000, 7] = bad
+        with pytest.raises(ValueError, match=r"x7.*59,?000"):
+            model.predict(LAYOUTS[layout](X))
