@@ -150,3 +150,15 @@ def numbered(encoded: Encoded) -> Encoded:
     return (
         from_code_points(encoded.ids, encoded.offsets) if encoded.alphabet is LATIN_1 else encoded
     )
+
+
+def comparable(a: Encoded, b: Encoded) -> list[tuple[np.ndarray, np.ndarray]]:
+    """(padded ids, offsets) for both sides: numbered as b is, in bytes if that is possible."""
+    if a.alphabet is LATIN_1 is b.alphabet:
+        return [(a.ids, a.offsets), (b.ids, b.offsets)]
+    dtype, sides = np.uint8 if len(b.alphabet) < 256 else np.int32, []
+    for ids, offsets in ((b.renumber(a), a.offsets), (b.ids, b.offsets)):
+        padded = np.zeros(len(ids) + scan.PADDING, dtype)
+        padded[: len(ids)] = ids
+        sides.append((padded, offsets))
+    return sides

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fuzzytorch.edit.costs import Costs, Pairs
-from fuzzytorch.edit.encoding import Encoded, offsets_of
+from fuzzytorch.edit.encoding import LATIN_1, Encoded, offsets_of
 from fuzzytorch.edit.kernels import formulas
 
 MOST_DENSE_PAIRS = 1 << 20
+DELETIONS, INSERTIONS = 256, 257
 
 
 class Side(NamedTuple):
@@ -147,3 +148,26 @@ def price(a: Encoded, b: Encoded, costs: Costs, dtype: Any, backwards: bool = Fa
         tuple(period and dtype(2 * weight) for period, weight in zip(periods, weights)),
         True if periods and costs.attribute_rule == "different" else None,
     )
+
+
+def each_once(alphabet: tuple) -> Encoded:
+    return Encoded(np.arange(len(alphabet), dtype=np.int32), np.array([0, len(alphabet)]), alphabet)
+
+
+# A table of substitutions, whose last rows are DELETIONS and INSERTIONS; `plain`; whether no symbol's
+# deletion or insertion differs from another's; and `transpose`. A plain tuple is quicker to pass.
+type BytePrices = tuple[np.ndarray, bool, bool, Any]
+
+
+def byte_prices(costs: Costs, alphabet: tuple = LATIN_1) -> BytePrices:
+    """In float32, for up to 256 symbols that cost the same wherever they stand."""
+    alphabet = alphabet if costs.symbols else LATIN_1
+    kept, size = costs.tables if alphabet is LATIN_1 else {}, len(alphabet)
+    if (held := kept.get("bytes")) is None:
+        found = price(symbols := each_once(alphabet), symbols, costs, np.float32)
+        table = np.full((258, 256), found.other)
+        table[:size, :size], gaps = found.dense, np.stack([found.a.gaps, found.b.gaps])
+        table[DELETIONS:, :size] = gaps
+        even = bool((gaps == gaps[:, :1]).all())
+        held = kept["bytes"] = table, found.plain, even, found.transpose
+    return held

@@ -15,6 +15,7 @@ from fuzzytorch.edit.encoding import (
     concatenate,
     from_code_points,
     number_codes,
+    numbered,
     offsets_of,
 )
 from fuzzytorch.edit.kernels import scan
@@ -219,12 +220,13 @@ def encode(sequences: Any, lengths: Any = None) -> Encoded:
 
 
 def encode_both(a: Any, b: Any, alike: bool) -> tuple[Encoded, Encoded]:
-    """Numbering both `alike` spares matching them, but an alphabet then has symbols that never occur."""
+    """Numbering tokens `alike` spares matching them, but an alphabet then has symbols that never occur."""
     if b is a:
-        return (encoded := encode_for_call(a, alike)), encoded
+        return (encoded := encode_for_call(a, True)), encoded
     lists = alike and type(a) is list is type(b) and a and type(a[0]) is list
     if not lists or (both := _from_tokens(a + b)) is None or both.longest > LONGEST:
-        return encode_for_call(a, alike), encode_for_call(b, alike)
+        a, b = encode_for_call(a, True), encode_for_call(b, True)
+        return (a, b) if a.alphabet is b.alphabet else (numbered(a), numbered(b))
     end, offsets = both.offsets[len(a)], both.offsets
     first = Encoded(both.ids[:end], offsets[: len(a) + 1], both.alphabet)
     return first, Encoded(both.ids[end:], offsets[len(a) :] - end, both.alphabet)

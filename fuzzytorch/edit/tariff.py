@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzzytorch.edit.costs import Costs
 from fuzzytorch.edit.encoding import LATIN_1, Encoded
-from fuzzytorch.edit.pricing import Prices, price
+from fuzzytorch.edit.pricing import Prices, each_once, price
 
 MOST_CLASS_PAIRS = 1 << 26
 
@@ -66,15 +66,11 @@ def tariff_of(prices: Prices, b_size: int) -> Tariff | None:
     )
 
 
-def _whole(alphabet: tuple) -> Encoded:
-    return Encoded(np.arange(len(alphabet), dtype=np.int32), np.array([0, len(alphabet)]), alphabet)
-
-
 def tariff_by_symbol(a: Encoded, b: Encoded, costs: Costs, dtype: Any) -> Tariff | None:
     """Where a symbol costs the same wherever it stands, only the alphabets need pricing."""
     kept, key = costs.tables if a.alphabet is LATIN_1 is b.alphabet else {}, ("tariff", dtype)
     if (found := kept.get(key)) is None:
-        prices = price(_whole(a.alphabet), _whole(b.alphabet), costs, dtype)
+        prices = price(each_once(a.alphabet), each_once(b.alphabet), costs, dtype)
         found = kept[key] = tariff_of(prices, len(b.alphabet))
     return found and found._replace(
         a=found.a._replace(offsets=a.offsets),

@@ -139,7 +139,7 @@ def test_both_sides_of_every_word_width(on, peer, weights):
 
 @pytest.mark.parametrize("count", [3, 4, 31, 33, 64, 65, 128, 129, 256, 257, 3000])
 @pytest.mark.parametrize("weights", [(1, 1, 1), (2, 1, 2), (300, 1, 2)])
-def test_both_sides_of_every_lane_count(threads, peer, count, weights):
+def test_both_sides_of_every_lane_count(either_route, threads, peer, count, weights):
     threads(3)
     a = [text(random.randint(0, 12)) for _ in range(200)]
     b = [text(random.choice([6, 7, 20])) for _ in range(count)]
@@ -193,7 +193,7 @@ def test_masks_that_do_not_fit_at_once(monkeypatch, peer, room):
     assert_array_equal(edit.topk(a, b, 2).distances, np.sort(peer(a, b))[:, :2])
 
 
-def test_sparse_costs_need_no_dense_table(on, monkeypatch):
+def test_sparse_costs_need_no_dense_table(sorted_routes, on, monkeypatch):
     monkeypatch.setattr(pricing, "MOST_DENSE_PAIRS", 0)
     monkeypatch.setattr(scorers, "PROFILE_BYTES", 1024)
     monkeypatch.setattr(scorers, "MOST_PROFILE_BYTES", 1024)

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from fuzzytorch import edit
 from fuzzytorch.edit import Attributed, Costs
 from fuzzytorch.edit.kernels import cpu_pair_lanes
-from tests.edit.families import CYRILLIC, LATIN, family
+from tests.edit.families import CHINESE, CYRILLIC, LATIN, family
 
 COSTS = {
     "bytes": Costs(1, 2, 2),
@@ -58,7 +58,9 @@ def assert_limits_lose_nothing(a, b, costs):
     ],
     ids=["small", "few and long", "alike", "uneven"],
 )
-def test_limits_lose_nothing(threads, kind, rows, columns, shortest, longest, alphabet):
+def test_limits_lose_nothing(
+    either_route, threads, kind, rows, columns, shortest, longest, alphabet
+):
     threads(3)
     random.seed(rows)
     both, costs = family(rows + columns, shortest, longest, alphabet), COSTS[kind]
@@ -84,9 +86,30 @@ def test_a_wavefront_on_both_sides_of_a_strip(kind):
             assert edit.paired(edit.encode(a), b, costs=COSTS[kind]).tolist() == expected
 
 
-def test_pairs_are_sorted_a_window_at_a_time(monkeypatch):
+def test_pairs_are_sorted_a_window_at_a_time(sorted_routes, monkeypatch):
     monkeypatch.setattr(cpu_pair_lanes, "CACHED_PAIRS", 300)
     random.seed(0)
     a, b = family(2000, 0, 12, LATIN), family(2000, 0, 12, LATIN)
     expected = edit.cdist(a, b, costs=COSTS["real"]).diagonal()
     assert_array_equal(edit.paired(a, b, costs=COSTS["real"]), expected)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in COSTS if kind != "context"])
+@pytest.mark.parametrize("letters", ["", CYRILLIC, CHINESE[:251], CHINESE[:252]], ids=len)
+@pytest.mark.parametrize("count", [4, 15, 16, 17, 400])
+def test_streamed_pairs_on_both_sides_of_each_limit(threads, kind, letters, count):
+    threads(3)
+    random.seed(count)
+    lengths = [0, 1, 2, 15, 16, 17, 33, 63, 64, 65, 90]
+    a, b = zip(*(family(2, 0, random.choice(lengths), LATIN) for _ in range(count)))
+    a, b = [*a[1:], "".join(letters[::2])], [*b[1:], LATIN + "".join(letters[1::2])]
+    costs = COSTS[kind]
+    expected = np.array(row_by_row(a, b, costs))
+    for sides in ((a, b), (tuple(a), edit.encode(b)), (tuple(a), tuple(b))):
+        assert_array_equal(edit.paired(*sides, costs=costs), expected)
+        found = edit.paired(*sides, costs=costs, cutoff=6.25).numpy()
+        assert_array_equal(found.clip(max=6.25), expected.clip(max=6.25))
+        assert_array_equal(
+            edit.cdist(sides[0][1:2], sides[1], costs=costs)[0],
+            row_by_row([a[1]] * count, b, costs),
+        )

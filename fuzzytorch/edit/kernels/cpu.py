@@ -12,7 +12,7 @@ from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import Encoded, numbered
 from fuzzytorch.edit.engines import CPU_SECONDS
-from fuzzytorch.edit.kernels import cpu_pairs, cpu_rows, keeping, scorers, sweep
+from fuzzytorch.edit.kernels import cpu_pairs, cpu_rows, cpu_stream, keeping, scorers, sweep
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
 from fuzzytorch.edit.kernels.pruning import rules_of
 from fuzzytorch.edit.match_budget import MatchBudget
@@ -21,7 +21,7 @@ from fuzzytorch.edit.problem import Problem
 
 FEWEST_FOR_LANES = 4
 FEWEST_CELLS_FOR_TABLE_LANES = 50_000
-SECONDS_TO_SPLIT = 5e-3
+SECONDS_TO_SPLIT, SECONDS_TO_PRICE = 5e-3, 3e-4
 MOST_WORKSPACE_BYTES = 512 << 20
 CACHED_RESULTS = 1 << 17
 _NO_VALUES, _NO_INDICES = np.empty(0), np.empty(0, INDEX)
@@ -34,10 +34,13 @@ def _worth_sorting(problem: Problem, backwards: bool = False) -> bool:
     queries, choices = (problem.b, problem.a) if backwards else (problem.a, problem.b)
     if len(choices) < FEWEST_FOR_LANES:
         return False
+    reused = problem.prepared[not backwards]
     if not problem.counting:
+        preparing = SECONDS_TO_PRICE + len(choices.ids) * (1e-9 if reused else 6e-9)
+        if cpu_stream.suits(problem) and cpu_stream.seconds_for_all_pairs(problem) < preparing:
+            return False
         enough = len(queries.ids) * len(choices.ids) >= FEWEST_CELLS_FOR_TABLE_LANES
         return enough and scorers.table_bytes(choices) < MOST_WORKSPACE_BYTES
-    reused = problem.prepared[not backwards]
     return (reused or not cpu_rows.is_quick(queries, choices, problem.bound)) and scorers.masks_fit(
         choices
     )
@@ -58,15 +61,15 @@ class _Sweeper:
         self.segments: Iterable[scorers.Segment]
         self.dtype: np.dtype
         if problem.counting:
-            self.segments, prices = (
-                scorers.bit_segments(problem.counting.kind, queries, choices),
-                None,
-            )
+            self.segments = scorers.bit_segments(problem.counting.kind, queries, choices)
+            self.rules = rules_of(problem)
             self.dtype = np.dtype(np.int32)
             self.batch, (cell, pair) = 64, CPU_SECONDS["bits"]
         else:
             prices = (
-                price(problem.a, problem.b, problem.costs, problem.working, True)
+                price(
+                    numbered(problem.a), numbered(problem.b), problem.costs, problem.working, True
+                )
                 if backwards
                 else problem.prices
             )
@@ -74,7 +77,8 @@ class _Sweeper:
             self.segments = [scorers.table_segment(prices, choices, small)]
             self.dtype = np.dtype(np.int32 if problem.result is np.int32 else problem.working)
             self.batch, (cell, pair) = 256, CPU_SECONDS["bytes" if small else "reals"]
-        self.rules, self.seconds = rules_of(problem, prices), cells * cell + pairs * pair
+            self.rules = rules_of(problem, prices.a.gaps, prices.b.gaps)
+        self.seconds = cells * cell + pairs * pair
         self.seconds += _seconds_for_longest(problem, queries, choices)
         threads = thread_count() if self.seconds > 1e-3 else 1
         self.parts = threads if len(queries) < 4 * threads else 1

@@ -9,14 +9,14 @@ from fuzzytorch.backend.lanes import REGISTER_BYTES
 from fuzzytorch.backend.scratch import INDEX, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
-from fuzzytorch.edit.encoding import LATIN_1, Encoded
+from fuzzytorch.edit.encoding import comparable, numbered
 from fuzzytorch.edit.kernels import (
     bit_front,
     bit_pairs,
     cpu_pair_lanes,
+    cpu_stream,
     finishing,
     pruning,
-    scan,
     table_pairs,
 )
 from fuzzytorch.edit.problem import Problem
@@ -41,18 +41,6 @@ def _tariff(problem: Problem) -> Tariff | None:
     if problem.costs.by_context or a.periods or b.periods:
         return tariff_of(problem.prices, len(b.alphabet))
     return tariff_by_symbol(a, b, problem.costs, problem.working)
-
-
-def comparable(a: Encoded, b: Encoded) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(padded ids, offsets) for both sides: numbered as b is, in bytes if that is possible."""
-    if a.alphabet is LATIN_1 is b.alphabet:
-        return [(a.ids, a.offsets), (b.ids, b.offsets)]
-    dtype, sides = np.uint8 if len(b.alphabet) < 256 else np.int32, []
-    for ids, offsets in ((b.renumber(a), a.offsets), (b.ids, b.offsets)):
-        padded = np.zeros(len(ids) + scan.PADDING, dtype)
-        padded[: len(ids)] = ids
-        sides.append((padded, offsets))
-    return sides
 
 
 def _front_buffers(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
@@ -83,8 +71,12 @@ def count_edits(
 
 def add_costs(problem: Problem, pairs: tuple[int, int], out: Any, cells: float) -> None:
     """The same for any costs."""
+    if not cpu_stream.suits(problem):
+        out[:] = table_pairs.UNDONE
+    elif not cpu_stream.fill(problem, pairs, out):
+        return
     prices, size, stop = problem.prices, table_pairs.workspace_size(problem.b.longest), stop_flag()
-    rules = pruning.rules_of(problem, prices)
+    rules = pruning.rules_of(problem, prices.a.gaps, prices.b.gaps)
 
     def work(pieces: Iterator[tuple[int, int]]) -> None:
         space = np.empty(size, out.dtype)
@@ -104,12 +96,32 @@ def _by_lanes(problem: Problem) -> np.ndarray | None:
         return None
     if problem.limit < np.inf:
         bounds = np.empty(len(a))
-        pruning.pair_bounds(pruning.rules_of(problem, tariff), a.offsets, b.offsets, bounds)
+        pruning.pair_bounds(
+            pruning.rules_of(problem, tariff.a.gaps, tariff.b.gaps), a.offsets, b.offsets, bounds
+        )
     blocks = cpu_pair_lanes.Blocks(tariff, bounds)
     cells = (a.lengths + FRONT_MARGIN) * (b.lengths + FRONT_MARGIN)
     if cells.sum(where=bounds is None or bounds != pruning.RULED_OUT) < fewest * blocks.firsts[-1]:
         return None
     return cpu_pair_lanes.distances(tariff, blocks)
+
+
+def _sorted_or_singly(problem: Problem) -> np.ndarray:
+    if (out := _by_lanes(problem)) is None:
+        out = np.empty(len(problem.a), problem.working)
+        add_costs(problem, (0, 0), out, paired_cells(problem))
+    return out
+
+
+def _paired_costs(problem: Problem) -> np.ndarray:
+    if not cpu_stream.suits(problem):
+        return _sorted_or_singly(problem)
+    out = np.empty(len(problem.a), problem.working)
+    if cpu_stream.fill(problem, (0, 0), out):
+        long = np.flatnonzero(out == table_pairs.UNDONE)
+        rest = problem.between(numbered(problem.a[long]), numbered(problem.b[long]))
+        out[long] = _sorted_or_singly(rest)
+    return out
 
 
 def finished(problem: Problem, counts: np.ndarray, columns: int) -> np.ndarray:
@@ -126,11 +138,8 @@ def finished(problem: Problem, counts: np.ndarray, columns: int) -> np.ndarray:
 
 def paired(problem: Problem) -> np.ndarray:
     a, b = problem.a, problem.b
-    out: np.ndarray = np.empty(len(a), np.int32 if problem.counting else problem.working)
-    if problem.counting:
-        count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
-    elif (found := _by_lanes(problem)) is not None:
-        out = found
-    else:
-        add_costs(problem, (0, 0), out, paired_cells(problem))
+    if not problem.counting:
+        return finished(problem, _paired_costs(problem), 0)
+    out = np.empty(len(a), np.int32)
+    count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
     return finished(problem, out, 0)

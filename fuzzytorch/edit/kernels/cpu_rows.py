@@ -8,7 +8,7 @@ import numpy as np
 
 from fuzzytorch.backend.scratch import BYTE, scratch
 from fuzzytorch.backend.threads import share
-from fuzzytorch.edit.encoding import Encoded
+from fuzzytorch.edit.encoding import Encoded, comparable
 from fuzzytorch.edit.kernels import bit_stream, cpu_pairs, keeping
 from fuzzytorch.edit.kernels.finishing import rule_of
 from fuzzytorch.edit.problem import Problem
@@ -55,7 +55,7 @@ class Rows:
         self.problem = problem
         self.dtype = np.dtype(np.int32 if problem.counting else problem.working)
         self.a, self.b = (problem.b, problem.a) if backwards else (problem.a, problem.b)
-        self.sides = cpu_pairs.comparable(self.a, self.b) if problem.counting else []
+        self.sides = comparable(self.a, self.b) if problem.counting else []
 
     def _fill(self, first: int, stop: int, out: np.ndarray) -> None:
         problem, offsets, b = self.problem, self.a.offsets[first : stop + 1], self.b

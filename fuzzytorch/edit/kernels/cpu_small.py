@@ -24,7 +24,7 @@ from fuzzytorch.edit.kernels.small import (
     RETRY,
     WORK_SIZE,
 )
-from fuzzytorch.edit.pricing import Prices, price
+from fuzzytorch.edit.pricing import DELETIONS, BytePrices, byte_prices
 from fuzzytorch.edit.problem import Problem
 
 MOST_PLANS = 64
@@ -37,19 +37,10 @@ class Plan(NamedTuple):
     """A call's options, worked out once and kept with its costs."""
 
     kind: tuple[int, ...] | None
-    prices: tuple[np.ndarray, bool, Any] | None
+    prices: BytePrices | None
     rules: np.ndarray
     result: np.dtype
     renumbers: bool  # whether symbols may take other numbers than Latin-1's
-
-
-def _prices(costs: Costs) -> tuple[Prices, tuple[np.ndarray, bool, Any]]:
-    """Also as the small kernels take them."""
-    if (kept := costs.tables.get("prices")) is None:
-        found = price(_EVERY_SYMBOL, _EVERY_SYMBOL, costs, np.float32)
-        rows = np.vstack([found.dense, found.a.gaps[:256], found.b.gaps[:256]])
-        kept = costs.tables["prices"] = found, (rows, found.plain, found.transpose)
-    return kept
 
 
 def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | None:
@@ -59,13 +50,14 @@ def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | 
         return None
     if problem.counting:
         kind, bound, counted = problem.counting.kind, problem.bound, INT32
-        priced = prices = None
+        prices, gaps = None, ()
     elif problem.working == np.float32 and not costs.by_context:
-        kind, (priced, prices), bound, counted = None, _prices(problem.costs), 0, FLOAT32
+        kind, prices, bound, counted = None, byte_prices(problem.costs), 0, FLOAT32
+        gaps = tuple(prices[0][DELETIONS:])
     else:
         return None
     final = problem.counts_are_final and counted == problem.result
-    rule, *least = rules_of(problem, priced)
+    rule, *least = rules_of(problem, *gaps)
     rules = np.array([*rule, *least, problem.beyond, bound, final], float)
     return Plan(kind, prices, rules, np.dtype(problem.result), bool(kind) or not costs.symbols)
 

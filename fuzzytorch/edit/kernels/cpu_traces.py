@@ -9,6 +9,7 @@ import numpy as np
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
+from fuzzytorch.edit.encoding import comparable
 from fuzzytorch.edit.kernels import bit_trace, cpu_pairs, table_pairs
 from fuzzytorch.edit.problem import Problem
 
@@ -26,7 +27,7 @@ class Traces(NamedTuple):
 
 def _by_bits(problem: Problem, counts: np.ndarray, swaps: np.ndarray) -> Traces:
     a, b, stop, cells = problem.a, problem.b, stop_flag(), cpu_pairs.paired_cells(problem)
-    sides, distances = cpu_pairs.comparable(a, b), np.empty(len(a), np.int32)
+    sides, distances = comparable(a, b), np.empty(len(a), np.int32)
     if a.longest > 64:
         cpu_pairs.count_edits(problem, sides, (0, 0), distances, cells, a.longest + b.longest)
     else:  # one strip, which no band would narrow

@@ -10,9 +10,7 @@ import numpy as np
 
 from fuzzytorch.backend.jit import inlined, kernel
 from fuzzytorch.edit.kernels.finishing import Rule, divisor, rule_of
-from fuzzytorch.edit.pricing import Prices
 from fuzzytorch.edit.problem import Problem
-from fuzzytorch.edit.tariff import Tariff
 
 SLACK = 1 + 1e-3  # on bounds that only decide what to look at, for their rounding
 RULED_OUT = -1.0
@@ -21,13 +19,13 @@ RULED_OUT = -1.0
 Rules = tuple[Rule, float, float]
 
 
-def rules_of(problem: Problem, prices: Prices | Tariff | None) -> Rules:
-    """Without `prices` if edits are only counted."""
+def rules_of(problem: Problem, deletions: Any = None, insertions: Any = None) -> Rules:
+    """From the costs that can occur, unless edits are only counted."""
     rule = rule_of(problem)
-    if prices is None:
+    if deletions is None:
         return rule, rule[0], rule[0]
     # Finite, so that no difference in length times it is 0.
-    insert, delete = (min(float(s.gaps.min(initial=np.inf)), 1e300) for s in (prices.b, prices.a))
+    insert, delete = (min(float(g.min(initial=np.inf)), 1e300) for g in (insertions, deletions))
     return rule, insert, delete
 
 

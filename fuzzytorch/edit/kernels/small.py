@@ -24,20 +24,21 @@ from fuzzytorch.edit.kernels import (
     scan,
     table_front,
     table_pairs,
+    table_stream,
 )
 from fuzzytorch.edit.kernels.bit_columns import WITH_SWAPS
-from fuzzytorch.edit.pricing import Prices, Side
+from fuzzytorch.edit.pricing import DELETIONS, INSERTIONS, Prices, Side
 from fuzzytorch.edit.problem import LONGEST_IN_FLOAT32
 
-MOST_STRINGS, MOST_PAIRS, MOST_BYTES = 2048, 1 << 17, 1 << 15
+MOST_STRINGS, MOST_PAIRS, MOST_BYTES = 4096, 1 << 17, 1 << 17
+MOST_LONG_BYTES = 1 << 15  # past this, long strings repay a second thread
 LONGEST, LONGEST_TRACED = LONGEST_IN_FLOAT32 // 2, 512
 MOST_KEPT = 1 << 12
-MOST_TABLE_CELLS = 500_000  # past this, lanes repay their preparation
+MOST_TABLE_CELLS, MOST_STREAMED_CELLS = 500_000, 3_500_000  # past these, sorting repays
+FEWEST_STREAMED_PAIRS = 4
 MOST_LONG_PAIRS, MOST_LONG_CELLS = 128, 1 << 25
 UNFIT, RETRY = -1, -2
 
-# `prices` is (the substitutions and then these rows, plain, transpose).
-DELETIONS, INSERTIONS = 256, 257
 _SAME = np.arange(256, dtype=np.int32)
 # The entries of `rules`.
 SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, LEAST_INSERT, LEAST_DELETE = range(7)
@@ -53,7 +54,7 @@ _SIZES = (
     (LONGEST_TRACED // 64 + 1) * LONGEST_TRACED,
     16 * LONGEST_TRACED,
     8 * bit_front.workspace_size(LONGEST),
-    4 * table_pairs.workspace_size(LONGEST),
+    4 * max(table_pairs.workspace_size(LONGEST), table_stream.WORK_SIZE),
     4 * (MOST_BYTES + scan.PADDING),
     4 * (MOST_PAIRS + keeping.SCAN),
     4 * (MOST_BYTES + scan.PADDING),
@@ -103,6 +104,8 @@ def _read(a: int, b: int, numbers: Any, work: Any) -> Any:
             longest = UNFIT if _copy(a, codes, olds) < 0 else _copy(b, codes, news)
             if longest < 0 or not _number(codes[: news[-1]], numbers, ids):
                 longest = UNFIT
+    if longest > bit_stream.LONGEST and news[-1] > max(MOST_LONG_BYTES, 64 * (rows + columns)):
+        longest = UNFIT
     return (ids, olds), (ids, news), longest
 
 
@@ -114,27 +117,40 @@ def _priced(side: Any, by_symbol: Any, gaps: Any) -> Side:
     return Side(ids, offsets, gaps, gaps[:0].reshape(0, 0))
 
 
+_cells_of = inlined(table_stream.cells_of)
+
+
 @inlined
-def _few_cells(rules: Any, a: Any, b: Any, columns: int, pairs: int, weight: int) -> bool:
-    """From both sides' offsets. Pairs that their lengths rule out have none."""
-    cells, most = 0, MOST_TABLE_CELLS * (10 if pairs < 4 else 1)  # so few are too few for lanes
-    for place in range(pairs):
+def _few_cells(rules: Any, a: Any, b: Any, columns: int, out: Any, weight: int) -> bool:
+    """In the pairs that are UNDONE, from both sides' offsets."""
+    cells, most = 0, MOST_TABLE_CELLS * (10 if len(out) < 4 else 1)  # so few are too few for lanes
+    for place in range(len(out)):
         i, j = scan.pair_at((0, columns), place)
         n, m = a[i + 1] - a[i], b[j + 1] - b[j]
-        possible = pruning.pair_bound(rules, n, m) != pruning.RULED_OUT
-        cells += 20 + (n + table_front.LANES) * (m + table_front.LANES) * possible * weight
-        if cells > most:
-            return False
-    return True
+        if (
+            out[place] == table_pairs.UNDONE
+            and pruning.pair_bound(rules, n, m) != pruning.RULED_OUT
+        ):
+            cells += (n + table_front.LANES) * (m + table_front.LANES) * weight
+    return cells <= most
 
 
 @subroutine
 def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any) -> bool:
     (a, b, _), limits = sides, (_rule(rules), rules[LEAST_INSERT], rules[LEAST_DELETE])
-    by_symbol, plain, transpose = prices
-    if not _few_cells(limits, a[1], b[1], columns, len(out), 1 if plain else 2):
+    (by_symbol, plain, _, transpose), pairs = prices, (np.int64(0), columns)
+    n, m = (a[1][-1] - a[1][0]) // (len(a[1]) - 1), (b[1][-1] - b[1][0]) // (len(b[1]) - 1)
+    reach = pruning.pair_bound(limits, n, n) / max(rules[LEAST_INSERT], 1e-300)
+    if columns and _cells_of(n, m, reach) * len(out) * (1 if plain else 5) > MOST_STREAMED_CELLS:
         return False
-    gaps, table = recast(work[GAPS], np.float32), recast(work[TABLE], np.float32)
+    table = recast(work[TABLE], np.float32)
+    if len(out) < FEWEST_STREAMED_PAIRS:
+        out[:] = table_pairs.UNDONE
+    elif not table_stream.score(prices, limits, a, b, pairs, table, out):
+        return True
+    if not _few_cells(limits, a[1], b[1], columns, out, 1 if plain else 2):
+        return False
+    gaps = recast(work[GAPS], np.float32)
     none = recast(gaps[:0], np.int32)
     sides = _priced(a, by_symbol[DELETIONS], gaps), _priced(b, by_symbol[INSERTIONS], gaps)
     unlisted = none, none, gaps[:0], by_symbol[0, 1]
@@ -142,7 +158,7 @@ def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out
         sides[0], sides[1], _SAME, *unlisted, by_symbol[:DELETIONS], plain, transpose, (), None
     )
     stop = recast(work[STOP], np.int64)
-    table_pairs.score(own, limits, (np.int64(0), columns), table, out, stop)
+    table_pairs.score(own, limits, pairs, table, out, stop)
     return True
 
 

@@ -16,6 +16,7 @@ from fuzzytorch.edit.kernels.scan import pair_at
 OPERATIONS = ("match", "substitute", "delete", "insert", "transpose")
 MATCH, SUBSTITUTE, DELETE, INSERT, TRANSPOSE = range(5)
 FEWEST_CELLS_FOR_A_FRONT = 40
+UNDONE = -1.0
 
 
 @lanewise
@@ -140,9 +141,11 @@ def _by_rows(prices: Any, spans: Any, bound: float, work: Any, stop: Any) -> Any
 
 @kernel
 def score(prices: Any, rules: Any, pairs: Any, work: Any, out: Any, stop: Any) -> None:
-    """A distance that is past the limit may come out as another that is."""
+    """For the pairs that are UNDONE. One that is past the limit may come out as another that is."""
     by_front = _by_symbol(prices) and (prices.dense.size > 0 or prices.plain)
     for pair in range(len(out)):
+        if out[pair] != UNDONE:
+            continue
         i, j = pair_at(pairs, pair)
         spans = _spans(prices, i, j)
         bound = pair_bound(rules, spans[1], spans[3])
