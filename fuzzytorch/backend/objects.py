@@ -84,6 +84,19 @@ def hash_of(value: Vector) -> Vector:
 
 
 @lanewise
+def is_plain(value: Vector) -> Vector:
+    """Whether it is exactly a str or an int, whose hashing and comparing run no Python code."""
+    builder = value.builder
+    last_field = builder.inttoptr((value + (object.__basicsize__ - 8)).value, _SIZE.as_pointer())
+    kind = value.holding(builder.load(last_field))
+    text, whole = (
+        value.holding(builder.ptrtoint(_python(value).get_c_object(name), _SIZE))
+        for name in ("PyUnicode_Type", "PyLong_Type")
+    )
+    return (kind == text) | (kind == whole)
+
+
+@lanewise
 def equal(a: Vector, b: Vector) -> Vector:
     return _checked("PyObject_RichCompareBool", a, b, a.constant(_EQUAL)) != 0
 

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from fuzzytorch.edit.costs import Costs
-from fuzzytorch.edit.distances import Options, at_home, pairs_problem
+from fuzzytorch.edit.distances import Options, at_home
 from fuzzytorch.edit.encoding import Encoded
 from fuzzytorch.edit.kernels import cpu_pairs, cpu_small
 from fuzzytorch.edit.kernels.cpu_traces import traces
@@ -20,6 +20,7 @@ from fuzzytorch.edit.kernels.table_pairs import (
     SUBSTITUTE,
     TRANSPOSE,
 )
+from fuzzytorch.edit.problem import Problem
 
 
 class Edit(NamedTuple):
@@ -128,7 +129,7 @@ def align(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
 
 def align_first(a: Any, b: Any, **options: Unpack[Options]) -> Alignment:
     """`align` for two collections of one sequence each."""
-    problem = pairs_problem(a, b, **options)
+    problem = Problem(a, b, True, True, **options)
     found, number = traces(problem), int if problem.integral else float
     script = found.operations[: found.counts[0].sum()][::-1]
     if found.charges is None:
@@ -149,14 +150,14 @@ def counts(a: Any, b: Any, **options: Unpack[Options]) -> Counts:
     >>> counts(["kitten"], ["sitting"])[:3]
     (tensor([1]), tensor([0]), tensor([2]))
     """
-    problem = pairs_problem(a, b, **options)
+    problem = Problem(a, b, True, **options)
     found = at_home(problem, traces(problem).counts)
     return Counts(*found.T[[INSERT, DELETE, SUBSTITUTE, TRANSPOSE, MATCH]])
 
 
 def without_transpositions(a: Encoded, b: Encoded, costs: Costs) -> tuple[Encoded, np.ndarray]:
     """Each a[i] with the transpositions on its cheapest way to b[i] already made, and their number."""
-    found, ids = traces(pairs_problem(a, b, costs=costs)), a.ids.copy()
+    found, ids = traces(Problem(a, b, True, costs=costs)), a.ids.copy()
     first = np.flatnonzero(found.swaps)
     ids[first], ids[first + 1] = a.ids[first + 1], a.ids[first]
     return Encoded(ids, a.offsets, a.alphabet), found.counts[:, TRANSPOSE]

@@ -81,10 +81,6 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
     return out
 
 
-def pairs_problem(a: Any, b: Any, **options: Any) -> Problem:
-    return Problem(a, b, True, **options)
-
-
 def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Options]) -> Tensor:
     """The cost of turning a[i] into b[i]: (len(a),).
 
@@ -93,7 +89,7 @@ def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opt
     """
     if (found := cpu_small.paired(a, b, cutoff, options)) is not None:
         return found
-    problem = pairs_problem(a, b, cutoff=cutoff, **options)
+    problem = Problem(a, b, True, cutoff=cutoff, **options)
     if (device := triton_device(problem, paired=True)) and len(problem.a):
         return at_home(problem, _gpu_scorer(problem, device).paired())
     return at_home(problem, cpu_pairs.paired(problem))

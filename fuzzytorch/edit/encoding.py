@@ -33,7 +33,7 @@ class Attributed(NamedTuple):
 class Encoded:
     """A collection, ready for any number of searches. Kernels keep their tables with it."""
 
-    ids: np.ndarray  # int32 positions in `alphabet`, end to end; but see `reading.encode_for_call`
+    ids: np.ndarray  # int32 positions in `alphabet`, end to end; but see `encode_both`
     offsets: np.ndarray  # where each sequence starts, and where the last ends
     alphabet: tuple[Hashable, ...]
     attributes: np.ndarray | None = None  # (symbols, count)
@@ -146,7 +146,7 @@ def from_code_points(codes: np.ndarray, offsets: np.ndarray) -> Encoded:
 
 
 def numbered(encoded: Encoded) -> Encoded:
-    """With only the symbols that occur, if it was encoded `as_bytes`."""
+    """With only the symbols that occur, if its ids were code points."""
     return (
         from_code_points(encoded.ids, encoded.offsets) if encoded.alphabet is LATIN_1 else encoded
     )

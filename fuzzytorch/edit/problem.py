@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from fuzzytorch.backend.choice import Backend, Device, resolve_device
+from fuzzytorch.edit.both_sides import encode_both
 from fuzzytorch.edit.costs import as_costs
 from fuzzytorch.edit.encoding import Encoded, numbered
 from fuzzytorch.edit.pricing import Prices, price
-from fuzzytorch.edit.reading import encode_both
 
 if TYPE_CHECKING:
     import torch
@@ -57,6 +57,7 @@ class Problem:
         a: Any,
         b: Any,
         paired: bool = False,
+        keeps_symbols: bool = False,
         /,
         costs: Any = None,
         device: Device = "auto",
@@ -66,6 +67,7 @@ class Problem:
         backend: Backend = "auto",
         **unknown: Any,
     ) -> None:
+        """Unless it `keeps_symbols`, the sides may come to hold stand-ins for them."""
         if unknown:
             raise TypeError(
                 f"unknown keyword {next(iter(unknown))!r}; "
@@ -82,7 +84,8 @@ class Problem:
         whole, denominator = given.as_whole()
         self.device = device if device in ("auto", "cpu") else resolve_device(device)
         self.backend, asked = backend, _REAL_TYPES.get(str(dtype))
-        self.a, self.b = encode_both(a, b, paired or whole.counting is not None)
+        alike = paired or whole.counting is not None
+        self.a, self.b = encode_both(a, b, paired, alike, not (keeps_symbols or given.symbols))
         if paired:
             check_pairs(self.a, self.b)
         self.prepared = self.a is a, self.b is b  # then what is worked out for it may serve again

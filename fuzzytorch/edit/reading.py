@@ -15,7 +15,6 @@ from fuzzytorch.edit.encoding import (
     concatenate,
     from_code_points,
     number_codes,
-    numbered,
     offsets_of,
 )
 from fuzzytorch.edit.kernels import scan
@@ -28,7 +27,7 @@ LONGEST = 10_000_000
 FIRST_DISTINCT_TOKENS = 1 << 13
 
 
-def _from_text(strings: list, as_bytes: bool) -> Encoded | None:
+def _from_text(strings: list, raw: bool) -> Encoded | None:
     """None unless all are strings."""
     codes: np.ndarray = np.empty(16 * len(strings) + 4 * scan.PADDING, np.uint8)
     offsets, row, longest = np.zeros(len(strings) + 1, np.int64), 0, 0
@@ -43,7 +42,7 @@ def _from_text(strings: list, as_bytes: bool) -> Encoded | None:
         expected = min(needed * len(strings) // (row + 1) * 5 // 4, max(2 * needed, 1 << 26))
         codes = np.empty(expected, before.dtype if needed > len(before) else np.uint32)
         codes[:used] = before[:used]
-    if as_bytes and codes.itemsize == 1:
+    if raw:
         encoded = Encoded(codes[: used + scan.PADDING], offsets, LATIN_1)
     else:
         encoded = from_code_points(codes, offsets)
@@ -59,10 +58,10 @@ def _token_table(known: list, room: int) -> tuple[list, tuple]:
     return alphabet, table
 
 
-def _from_tokens(lists: list, device: torch.device | None = None) -> Encoded | None:
+def from_tokens(lists: list, device: torch.device | None = None) -> Encoded | None:
     """None unless all are lists."""
     offsets, alphabet, row = np.zeros(len(lists) + 1, np.int64), list[Any](), 0
-    if not scan.measure_lists(id(lists), offsets):
+    if scan.measure_lists(id(lists), offsets) < 0:
         return None
     ids, room = np.empty(offsets[-1], np.int32), FIRST_DISTINCT_TOKENS
     while row < len(lists):
@@ -96,13 +95,13 @@ def _from_items(items: list) -> Encoded:
     # As scikit-learn splits one.
     if all(isinstance(item, Encoded) and len(item) == 1 for item in items):
         return concatenate(items)
-    if (found := _from_tokens(items.copy())) is not None:
+    if (found := from_tokens(items.copy())) is not None:
         return found
     sequences = [_tokens(row, item) for row, item in enumerate(items)]
     if (found := _from_text(sequences, False)) is not None:
         return found
     lists = [sequence if type(sequence) is list else list(sequence) for sequence in sequences]
-    return _from_tokens(lists, items[0].device if is_tensor(items[0]) else None)  # type: ignore[return-value]
+    return from_tokens(lists, items[0].device if is_tensor(items[0]) else None)  # type: ignore[return-value]
 
 
 def _from_attributed(items: Sequence[Any]) -> Encoded:
@@ -182,7 +181,7 @@ def _is_padded(value: Any) -> bool:
     return is_tensor(value) and value.ndim == 2
 
 
-def _encode(sequences: Any, lengths: Any, as_bytes: bool) -> Encoded:
+def _encode(sequences: Any, lengths: Any, raw: bool) -> Encoded:
     if type(sequences) is not list:
         if type(sequences) is tuple and len(sequences) == 2 and _is_padded(sequences[0]):
             sequences, lengths = sequences
@@ -205,7 +204,7 @@ def _encode(sequences: Any, lengths: Any, as_bytes: bool) -> Encoded:
         sequences = sequences if type(sequences) is list else list(sequences)
     if lengths is not None:
         raise ValueError("lengths go with a padded integer tensor")
-    text = _from_text(sequences, as_bytes)
+    text = _from_text(sequences, raw)
     return _from_items(sequences) if text is None else text
 
 
@@ -216,27 +215,14 @@ def encode(sequences: Any, lengths: Any = None) -> Encoded:
     `Attributed` strings; or a padded integer tensor with its `lengths`. Every function here takes
     the same things directly, a tensor as `(tokens, lengths)`.
     """
-    return encode_for_call(sequences, False, lengths)
+    return read(sequences, False, lengths)
 
 
-def encode_both(a: Any, b: Any, alike: bool) -> tuple[Encoded, Encoded]:
-    """Numbering tokens `alike` spares matching them, but an alphabet then has symbols that never occur."""
-    if b is a:
-        return (encoded := encode_for_call(a, True)), encoded
-    lists = alike and type(a) is list is type(b) and a and type(a[0]) is list
-    if not lists or (both := _from_tokens(a + b)) is None or both.longest > LONGEST:
-        a, b = encode_for_call(a, True), encode_for_call(b, True)
-        return (a, b) if a.alphabet is b.alphabet else (numbered(a), numbered(b))
-    end, offsets = both.offsets[len(a)], both.offsets
-    first = Encoded(both.ids[:end], offsets[: len(a) + 1], both.alphabet)
-    return first, Encoded(both.ids[end:], offsets[len(a) :] - end, both.alphabet)
-
-
-def encode_for_call(sequences: Any, as_bytes: bool, lengths: Any = None) -> Encoded:
-    """With `as_bytes`, Latin-1 text is its own numbering: uint8 `ids` that end in padding."""
+def read(sequences: Any, raw: bool, lengths: Any = None) -> Encoded:
+    """With `raw`, text stays as its code points, until it is `numbered`."""
     if isinstance(sequences, Encoded):
         return sequences
-    encoded = _encode(sequences, lengths, as_bytes)
+    encoded = _encode(sequences, lengths, raw)
     if len(encoded.ids) > LONGEST and encoded.longest > LONGEST:
         row = encoded.lengths.argmax()
         raise ValueError(f"item {row} has {encoded.longest:,} symbols; the limit is {LONGEST:,}")

@@ -72,6 +72,7 @@ def test_tokens_are_equal_as_python_finds_them_and_not_by_their_hashes():
     b = [[-2], [1], [1.0], [("a", 1)], [b"ab".decode()]]
     assert hash(-1) == hash(-2) and hash(2**61) == hash(1)
     assert edit.paired(a, b).tolist() == [1, 1, 0, 0, 0]
+    assert [edit.paired([old], [new]).item() for old, new in zip(a, b)] == [1, 1, 0, 0, 0]
 
 
 def test_more_distinct_tokens_than_the_first_table_holds(monkeypatch):
@@ -112,6 +113,7 @@ def test_empty_collections():
         (lambda: edit.paired(WORDS, WORDS[1:]), "5 and 4"),
         (lambda: edit.cdist(["a"] * 10**6, ["b"] * 10**6), "topk or within"),
         (lambda: edit.paired([["a"]], [[["b"]]]), "tokens must be hashable"),
+        (lambda: edit.cdist([["a"]], [["a", None]]), "a token is None"),
         (lambda: edit.paired([["a"], ["b"]], [["a"], None]), "item 1 is None"),
         (lambda: edit.cdist(WORDS, WORDS, workers=2), "unknown keyword 'workers'"),
         (lambda: edit.cdist(WORDS, WORDS, normalize=[]), "normalize must"),

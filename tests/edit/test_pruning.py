@@ -113,3 +113,17 @@ def test_streamed_pairs_on_both_sides_of_each_limit(threads, kind, letters, coun
             edit.cdist(sides[0][1:2], sides[1], costs=costs)[0],
             row_by_row([a[1]] * count, b, costs),
         )
+
+
+@pytest.mark.parametrize("kind", ["bytes", "forbidden", "swaps"])
+@pytest.mark.parametrize("related", [3, 60])
+@pytest.mark.parametrize("cutoff", [0, 3, 12, 19.5, 39, 41])
+def test_long_pairs_on_trial_under_a_low_cutoff(kind, related, cutoff):
+    random.seed(related)
+    b = [*family(related, 60, 70, LATIN), *(family(1, 20, 70, LATIN)[0] for _ in range(60))]
+    a, costs = random.choices(b[:related], k=len(b)), COSTS[kind]
+    for olds, function in ((a, edit.paired), (a[:1], edit.cdist)):
+        expected = np.array(row_by_row(olds * len(b), b, costs))
+        for news in (b, tuple(b)):
+            found = function(olds, news, costs=costs, cutoff=cutoff).numpy().ravel()
+            assert_array_equal(found.clip(max=cutoff + 0.125), expected.clip(max=cutoff + 0.125))

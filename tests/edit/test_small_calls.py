@@ -9,7 +9,8 @@ import torch
 
 from fuzzytorch import edit
 from fuzzytorch.edit import Costs
-from fuzzytorch.edit.kernels import cpu_small, small
+from fuzzytorch.edit.kernels import cpu_small
+from fuzzytorch.edit.kernels.small_work import MOST_STRINGS
 
 
 def some_words(count, longest, letters="xyabé"):
@@ -43,7 +44,7 @@ def assert_same(function, a, b, *arguments, **options):
     ],
     ids=lambda odd: f"{odd!a:.9} {len(odd)}",
 )
-@pytest.mark.parametrize("others", [1, 9, small.MOST_STRINGS // 2 - 1, small.MOST_STRINGS // 2])
+@pytest.mark.parametrize("others", [1, 9, MOST_STRINGS // 2 - 1, MOST_STRINGS // 2])
 @pytest.mark.parametrize("costs", [None, (1, 2, 2)])
 def test_on_both_sides_of_each_limit(odd, others, costs):
     random.seed(0)
@@ -82,17 +83,32 @@ def test_every_option(costs, is_small, normalize):
         assert_same(edit.topk, a, b, 3, cutoff=cutoff, **options)
 
 
-@pytest.mark.parametrize("distinct", [2, 256, 257])
-@pytest.mark.parametrize("costs", [None, (1, 2, 2), Costs({"\0": 5}, substitute={("é", "😀"): 0})])
-def test_text_wider_than_latin_1(distinct, costs):
+@pytest.mark.parametrize("distinct", [2, 255, 256, 600])
+@pytest.mark.parametrize("costs", [None, (1, 2, 2), Costs({"\1": 5}, substitute={("é", "😀"): 0})])
+@pytest.mark.parametrize("shape", ["text", "tokens", "one long text"])
+def test_symbols_that_are_not_latin_1(either_route, distinct, costs, shape):
     letters = "é" + "".join(chr(ord("😀") + i) for i in range(distinct - 1))
-    a = [letters[at : at + 50] for at in range(0, distinct, 50)]
-    b = [word[1:] + letters[-1] for word in a]
-    is_small = cpu_small.paired(a, b, None, {"costs": costs}) is not None
-    assert is_small == (distinct <= 256 and not isinstance(costs, Costs))
+    step = distinct if shape == "one long text" else 50
+    a = [letters[at : at + step] for at in range(0, distinct, step)]
+    b = [word[1:] + "\0\1" + letters[-1] for word in a]
+    if shape == "tokens":
+        a, b = ([[ord(c) if ord(c) % 2 else c * 2 for c in s] for s in side] for side in (a, b))
     for function in (edit.paired, edit.cdist, edit.topk):
         assert_same(function, a, b, costs=costs)
-    assert edit.align(a[0], b[0]) == edit.align(list(a[0]), list(b[0]))
+        assert_same(function, b, a, costs=costs)
+    assert_same(edit.cdist, a[:1], b, costs=costs)
+    assert_same(edit.counts, a, b, costs=costs)
+    steps = edit.align(a[0], b[0], **({"costs": costs} if costs else {}))
+    assert [step.new for step in steps if step.new is not None] == list(b[0])
+    assert steps.distance == edit.paired(a, b, costs=costs)[0]
+
+
+def test_wide_text_and_tokens_are_small_calls_while_one_side_has_few_symbols():
+    words = [[f"w{i}", f"v{i}"] for i in range(300)]
+    for many in (words, [chr(0x4E00 + i) for i in range(300)]):
+        assert cpu_small.paired(many, many[::-1], None, {}) is not None
+        assert cpu_small.all_pairs(many[:9], many, None, None, {}) is not None
+        assert cpu_small.all_pairs(many, many, None, None, {}) is None
 
 
 def test_used_costs_copy_and_pickle_as_fresh_ones():

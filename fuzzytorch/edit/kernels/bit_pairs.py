@@ -17,7 +17,7 @@ from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import bit_columns
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, advance, first_column, top_row
 from fuzzytorch.edit.kernels.bit_front import STRIP, TOO_LONG
-from fuzzytorch.edit.kernels.scan import pair_at
+from fuzzytorch.edit.kernels.scan import pair_after, pair_at, span
 
 LANES = BLOCK_BYTES // 8
 CHUNK, UNROLLED = 32, 8  # columns whose masks are made together, and without a branch
@@ -191,12 +191,11 @@ def score(
     out[:] = WAITING
     while again and not stopped(stop):
         count, tier, again = 0, -1, False
+        coming = pair_at(pairs, np.int64(0))
         for pair in range(len(out)):
-            state = out[pair]
+            state, (x, y), coming = out[pair], coming, pair_after(pairs, *coming)
             if state <= UNSURE:
-                x, y = pair_at(pairs, pair)
-                i, j = a_offsets[x], b_offsets[y]
-                n, m = a_offsets[x + 1] - i, b_offsets[y + 1] - j
+                (i, n), (j, m) = span(a_offsets, x), span(b_offsets, y)
                 out[pair] = abs(n - m)
                 if abs(n - m) <= bound:
                     i, n, j, m = _without_common_ends(a_ids, i, n, b_ids, j, m)

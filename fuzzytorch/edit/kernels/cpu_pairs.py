@@ -69,12 +69,29 @@ def count_edits(
     share(work, len(out), len(out) * 1e-8 + cells * 8e-12, multiple=multiple, stop=stop)
 
 
-def add_costs(problem: Problem, pairs: tuple[int, int], out: Any, cells: float) -> None:
-    """The same for any costs."""
+def _streamed(problem: Problem, pairs: tuple[int, int], out: Any) -> bool:
+    """Whether all pairs are done; or else some are UNDONE. A few long ones are taken aside."""
     if not cpu_stream.suits(problem):
         out[:] = table_pairs.UNDONE
-    elif not cpu_stream.fill(problem, pairs, out):
-        return
+        return False
+    if not cpu_stream.fill(problem, pairs, out):
+        return True
+    a, b, places = problem.a, problem.b, np.flatnonzero(out == table_pairs.UNDONE)
+    i, j = np.divmod(pairs[0] + places, pairs[1]) if pairs[1] else (pairs[0] + places,) * 2
+    if 3 * (a.lengths[i].sum() + b.lengths[j].sum()) > len(a.ids) + len(b.ids):
+        return False
+    out[places] = _sorted_or_singly(problem.between(numbered(a[i]), numbered(b[j])), out[places])
+    return True
+
+
+def add_costs(problem: Problem, pairs: tuple[int, int], out: Any, cells: float) -> None:
+    """As `count_edits`, for any costs."""
+    if not _streamed(problem, pairs, out):
+        _singly(problem, pairs, out, cells)
+
+
+def _singly(problem: Problem, pairs: tuple[int, int], out: Any, cells: float) -> None:
+    """Those that are UNDONE."""
     prices, size, stop = problem.prices, table_pairs.workspace_size(problem.b.longest), stop_flag()
     rules = pruning.rules_of(problem, prices.a.gaps, prices.b.gaps)
 
@@ -106,21 +123,10 @@ def _by_lanes(problem: Problem) -> np.ndarray | None:
     return cpu_pair_lanes.distances(tariff, blocks)
 
 
-def _sorted_or_singly(problem: Problem) -> np.ndarray:
-    if (out := _by_lanes(problem)) is None:
-        out = np.empty(len(problem.a), problem.working)
-        add_costs(problem, (0, 0), out, paired_cells(problem))
-    return out
-
-
-def _paired_costs(problem: Problem) -> np.ndarray:
-    if not cpu_stream.suits(problem):
-        return _sorted_or_singly(problem)
-    out = np.empty(len(problem.a), problem.working)
-    if cpu_stream.fill(problem, (0, 0), out):
-        long = np.flatnonzero(out == table_pairs.UNDONE)
-        rest = problem.between(numbered(problem.a[long]), numbered(problem.b[long]))
-        out[long] = _sorted_or_singly(rest)
+def _sorted_or_singly(problem: Problem, out: np.ndarray) -> np.ndarray:
+    if (found := _by_lanes(problem)) is not None:
+        return found
+    _singly(problem, (0, 0), out, paired_cells(problem))
     return out
 
 
@@ -138,8 +144,9 @@ def finished(problem: Problem, counts: np.ndarray, columns: int) -> np.ndarray:
 
 def paired(problem: Problem) -> np.ndarray:
     a, b = problem.a, problem.b
-    if not problem.counting:
-        return finished(problem, _paired_costs(problem), 0)
-    out = np.empty(len(a), np.int32)
-    count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
+    out: np.ndarray = np.empty(len(a), np.int32 if problem.counting else problem.working)
+    if problem.counting:
+        count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
+    elif not _streamed(problem, (0, 0), out):
+        out = _sorted_or_singly(problem, out)
     return finished(problem, out, 0)

@@ -3,7 +3,6 @@
 Each function returns None unless its input and its options are of the sort that those take.
 """
 
-import sys
 import threading
 from typing import Any, NamedTuple
 
@@ -14,14 +13,17 @@ from fuzzytorch.backend.scratch import BYTE, INDEX, INT32, aligned_empty
 from fuzzytorch.edit.costs import UNIT, Costs, as_costs
 from fuzzytorch.edit.encoding import LATIN_1, Encoded
 from fuzzytorch.edit.engines import triton_device
-from fuzzytorch.edit.kernels import small
+from fuzzytorch.edit.kernels import blind, small, small_reading
 from fuzzytorch.edit.kernels.pruning import rules_of
-from fuzzytorch.edit.kernels.small import (
+from fuzzytorch.edit.kernels.small import DONE, UNREAD
+from fuzzytorch.edit.kernels.small_reading import NOT_LATIN_1
+from fuzzytorch.edit.kernels.small_work import (
     LONGEST,
+    LONGEST_TRACED,
     MOST_KEPT,
     MOST_PAIRS,
     MOST_STRINGS,
-    RETRY,
+    OFFSETS,
     WORK_SIZE,
 )
 from fuzzytorch.edit.pricing import DELETIONS, BytePrices, byte_prices
@@ -40,11 +42,11 @@ class Plan(NamedTuple):
     prices: BytePrices | None
     rules: np.ndarray
     result: np.dtype
-    renumbers: bool  # whether symbols may take other numbers than Latin-1's
+    is_blind: bool  # whether only equality matters, so that symbols may take any numbers
 
 
 def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | None:
-    problem = Problem(_EVERY_SYMBOL, _EVERY_SYMBOL, False, costs, device, normalize, cutoff)
+    problem = Problem(_EVERY_SYMBOL, _EVERY_SYMBOL, False, False, costs, device, normalize, cutoff)
     rounding_varies = cutoff is not None and not (problem.exact or problem.unit)
     if triton_device(problem) or problem.dtype.itemsize != 4 or rounding_varies:
         return None
@@ -84,9 +86,9 @@ class _Work(threading.local):
 
     def __init__(self) -> None:
         self.counts = aligned_empty(WORK_SIZE, INT32)
-        self.counts[:] = 0
+        self.counts[: OFFSETS.start + 2] = 0
         self.sums = self.counts.view(FLOAT32)
-        self.numbers = np.zeros(sys.maxunicode + 1, np.uint16)
+        self.reading = self.counts, *blind.new_tables()
 
 
 _PLAIN, _work = _plan(None, device="cpu"), _Work()
@@ -97,12 +99,21 @@ def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *r
     plan = _plan(cutoff, **options) if options or cutoff is not None else _PLAIN
     if plan is None:
         return None
-    kind, prices, rules, result, renumbers = plan
+    kind, prices, rules, result, is_blind = plan
     work, out = _work.counts if kind else _work.sums, np.empty(shape, result)
-    refusal = score(id(a), id(b), kind, prices, rules, work, None, out, *rest)
-    if refusal == RETRY and renumbers:
-        refusal = score(id(a), id(b), kind, prices, rules, work, _work.numbers, out, *rest)
-    return None if refusal else from_numpy(out)
+    olds, news, paired, first = id(a), id(b), score is small.paired, a[0]
+    state = UNREAD
+    if is_blind and type(first) is list:
+        state = small_reading.tokens(olds, news, paired, *_work.reading)
+    elif is_blind and type(first) is str and first > "\xff":
+        state = small_reading.text(olds, news, paired, *_work.reading)
+    state = score(olds, news, state, kind, prices, rules, work, None, out, *rest)
+    if state == NOT_LATIN_1 and is_blind:
+        state = small_reading.text(olds, news, paired, *_work.reading)
+        state = score(olds, news, state, kind, prices, rules, work, None, out, *rest)
+    if state >= 0:
+        state = score(olds, news, state, kind, prices, rules, work, True, out, *rest)
+    return from_numpy(out) if state == DONE else None
 
 
 def all_pairs(a: Any, b: Any, k: int | None, cutoff: Any, options: Any) -> Any:
@@ -110,8 +121,7 @@ def all_pairs(a: Any, b: Any, k: int | None, cutoff: Any, options: Any) -> Any:
     if not type(a) is list is type(b):
         return None
     rows, columns = len(a), len(b)
-    # Many queries against a few choices would leave most lanes empty.
-    if rows + columns > MOST_STRINGS or rows * columns > MOST_PAIRS or not 0 < rows <= 64 * columns:
+    if rows + columns > MOST_STRINGS or not 0 < rows * columns <= MOST_PAIRS:
         return None
     if k is None:
         return _run(small.matrix, a, b, (rows, columns), cutoff, options)
@@ -129,7 +139,9 @@ def paired(a: Any, b: Any, cutoff: Any, options: Any) -> Tensor | None:
 
 def script(a: Any, b: Any) -> bytes | None:
     """For two strings and unit costs."""
-    olds, news, out = [a], [b], np.empty(2 * small.LONGEST_TRACED, BYTE)
-    if (length := small.trace(id(olds), id(news), _work.counts, None, out)) == RETRY:
-        length = small.trace(id(olds), id(news), _work.counts, _work.numbers, out)
+    olds, news, out = [a], [b], np.empty(2 * LONGEST_TRACED, BYTE)
+    length = small.trace(id(olds), id(news), UNREAD, _work.counts, out)
+    if length == NOT_LATIN_1:
+        longest = small_reading.text(id(olds), id(news), True, *_work.reading)
+        length = small.trace(id(olds), id(news), longest, _work.counts, out)
     return out.tobytes()[length - 1 :: -1] if length > 0 else None

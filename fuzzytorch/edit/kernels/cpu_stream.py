@@ -16,32 +16,45 @@ from fuzzytorch.edit.problem import Problem
 
 # For a cell whose symbols are compared, one whose cost is looked up, and one of a pair that is too long.
 COMPARED_SECONDS, LOOKED_UP_SECONDS, LEFT_OVER_SECONDS = 1.2e-10, 6e-10, 6e-10
+LOW_REACH = (
+    table_stream.TRIAL // 2
+)  # unrelated strings then fail their trial, however long they are
 
 
 def _mean_length(side: Encoded) -> float:
     return float(side.offsets[-1]) / max(len(side), 1)
 
 
+def _reach(problem: Problem) -> float:
+    """About how many edits the limit allows."""
+    bound = (
+        problem.limit
+        * problem.denominator
+        * (_mean_length(problem.a) + 1 if problem.normalisation else 1)
+    )
+    return bound / max(float(problem.costs.values[0]), 1e-300)
+
+
 def suits(problem: Problem) -> bool:
     """Whether it can take most of the pairs."""
     a, b = problem.a, problem.b
     by_symbol = not (problem.costs.by_context or a.periods or b.periods)
-    short = 0 < max(_mean_length(a), _mean_length(b)) < 0.75 * LONGEST
-    if not (by_symbol and short and problem.working is np.float32):
+    length = max(_mean_length(a), _mean_length(b))
+    short = length < 0.75 * LONGEST or _reach(problem) <= LOW_REACH
+    if not (by_symbol and length and short and problem.working is np.float32):
         return False
     return a.alphabet is LATIN_1 is b.alphabet or len({*a.alphabet[:256], *b.alphabet[:256]}) < 256
 
 
 def _seconds_a_pair(problem: Problem) -> float:
     costs, n, m = problem.costs, _mean_length(problem.a), _mean_length(problem.b)
-    bound = problem.limit * problem.denominator * (n + 1 if problem.normalisation else 1)
-    cells = table_stream.cells_of(n, m, bound / max(float(costs.values[0]), 1e-300))
+    cells = table_stream.cells_of(n, m, _reach(problem))
     return cells * (LOOKED_UP_SECONDS if len(costs.substitutions.costs) else COMPARED_SECONDS)
 
 
 def seconds_for_all_pairs(problem: Problem) -> float:
     a, b, left_over = problem.a, problem.b, 0.0
-    if max(a.longest, b.longest) > LONGEST:
+    if max(a.longest, b.longest) > LONGEST and _reach(problem) > LOW_REACH:
         n, m = (float(side.lengths.sum(where=side.lengths <= LONGEST)) for side in (a, b))
         left_over = float(a.offsets[-1]) * float(b.offsets[-1]) - n * m
     return len(a) * len(b) * _seconds_a_pair(problem) + left_over * LEFT_OVER_SECONDS

@@ -19,6 +19,20 @@ def pair_at(pairs: Any, place: int) -> tuple[int, int]:
     return divmod(first + place, columns) if columns else (first + place, first + place)
 
 
+@inlined
+def pair_after(pairs: Any, i: int, j: int) -> tuple[int, int]:
+    """Several times as quick as `pair_at`."""
+    wraps = j + 1 == pairs[1]
+    return i + (wraps or not pairs[1]), 0 if wraps else j + 1
+
+
+@inlined
+def span(offsets: Any, row: int) -> tuple[int, int]:
+    """A sequence's start and length."""
+    start = offsets[np.uint64(row)]
+    return start, offsets[np.uint64(row + 1)] - start
+
+
 @holding_gil
 def read_text(strings: int, first: int, codes: Any, offsets: Any) -> tuple[int, int, int]:
     """Copy a list's strings, from `first`, to `codes` at `offsets[first]`, and fill in their ends.
@@ -55,14 +69,17 @@ def number_symbols(codes: Any, numbers: Any, ids: Any, alphabet: Any) -> int:
 
 
 @holding_gil
-def measure_lists(lists: int, offsets: Any) -> bool:
-    """Fill in where each would end, if all in a list are lists."""
-    for row in range(len(offsets) - 1):
+def measure_lists(lists: int, offsets: Any) -> int:
+    """Fill in where each would end, and return the longest length; or -1 unless all are lists."""
+    count, longest = len(offsets) - 1, 0
+    for row in range(count):
+        if row + AHEAD < count:
+            objects.expect(objects.item(lists, row + AHEAD))
         length = objects.size(objects.item(lists, row))
         if length < 0:
-            return False
-        offsets[row + 1] = offsets[row] + length
-    return True
+            return -1
+        offsets[row + 1], longest = offsets[row] + length, max(longest, length)
+    return longest
 
 
 @inlined

@@ -1,17 +1,15 @@
 """Kernels that go from two short lists of strings to the result in one call.
 
 Each takes the lists' addresses, `kind` or `prices` (the other is None), a `Plan`'s `rules` and the
-thread's `work`, whose type is that of the raw distances. It returns UNFIT if the strings are
-not of that sort. With `numbers`, a zero for each code point, it takes wider text than Latin-1 and
-longer strings; without, it compiles sooner and returns RETRY for those.
+thread's `work`, whose type is that of the raw distances. `longest` is UNREAD, or else what a kernel of
+`small_reading` returned. Each returns DONE or why not. Unless `whole` is given it compiles sooner, and
+may return a length: it has then read the lists, and is to be called again with that and with `whole`.
 """
 
-from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
 
-from fuzzytorch.backend import objects
 from fuzzytorch.backend.jit import holding_gil, inlined, recast, subroutine
 from fuzzytorch.edit.kernels import (
     bit_front,
@@ -22,48 +20,41 @@ from fuzzytorch.edit.kernels import (
     keeping,
     pruning,
     scan,
+    small_reading,
     table_front,
     table_pairs,
     table_stream,
 )
-from fuzzytorch.edit.kernels.bit_columns import WITH_SWAPS
+from fuzzytorch.edit.kernels.small_reading import UNFIT
+from fuzzytorch.edit.kernels.small_work import (
+    COUNTS,
+    FEET,
+    FRONT,
+    GAPS,
+    HEAPS,
+    LANES,
+    LENGTHS,
+    LONGEST,
+    LONGEST_TRACED,
+    MASKS,
+    MEMBERS,
+    NUMBERS,
+    STOP,
+    TABLE,
+    TALLY,
+    WAYS,
+)
 from fuzzytorch.edit.pricing import DELETIONS, INSERTIONS, Prices, Side
-from fuzzytorch.edit.problem import LONGEST_IN_FLOAT32
 
-MOST_STRINGS, MOST_PAIRS, MOST_BYTES = 4096, 1 << 17, 1 << 17
-MOST_LONG_BYTES = 1 << 15  # past this, long strings repay a second thread
-LONGEST, LONGEST_TRACED = LONGEST_IN_FLOAT32 // 2, 512
-MOST_KEPT = 1 << 12
-MOST_TABLE_CELLS, MOST_STREAMED_CELLS = 500_000, 3_500_000  # past these, sorting repays
+DONE, UNREAD = -3, -4
+# Past these, sorting and threads repay their preparation.
+MOST_TABLE_CELLS, MOST_STREAMED_CELLS, MOST_WORD_STEPS = 500_000, 3_500_000, 250_000
 FEWEST_STREAMED_PAIRS = 4
-MOST_LONG_PAIRS, MOST_LONG_CELLS = 128, 1 << 25
-UNFIT, RETRY = -1, -2
 
 _SAME = np.arange(256, dtype=np.int32)
 # The entries of `rules`.
 SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, LEAST_INSERT, LEAST_DELETE = range(7)
 BEYOND, BOUND, FINAL = range(7, 10)
-# One array is quicker to pass than several. These are the bytes of each part of `work`.
-_SIZES = (
-    bit_stream.mask_bytes(256),
-    8 * bit_pairs.workspace_size(WITH_SWAPS, LONGEST),
-    8,
-    *[8 * (MOST_STRINGS + 1)] * 3,
-    8 * MOST_KEPT,
-    8 * len(table_pairs.OPERATIONS),
-    (LONGEST_TRACED // 64 + 1) * LONGEST_TRACED,
-    16 * LONGEST_TRACED,
-    8 * bit_front.workspace_size(LONGEST),
-    4 * max(table_pairs.workspace_size(LONGEST), table_stream.WORK_SIZE),
-    4 * (MOST_BYTES + scan.PADDING),
-    4 * (MOST_PAIRS + keeping.SCAN),
-    4 * (MOST_BYTES + scan.PADDING),
-    MOST_BYTES + scan.PADDING,
-)
-_PARTS = list(starmap(slice, pairwise(accumulate((size // 4 for size in _SIZES), initial=0))))
-MASKS, LANES, STOP, OFFSETS, MEMBERS, LENGTHS, HEAPS, TALLY, FEET, WAYS = _PARTS[:10]
-FRONT, TABLE, GAPS, COUNTS, CODES, IDS = _PARTS[10:]
-WORK_SIZE = IDS.stop
 
 
 @inlined
@@ -73,40 +64,15 @@ def _rule(rules: Any) -> Any:
 
 
 @inlined
-def _copy(strings: int, codes: Any, offsets: Any) -> int:
-    """Returns the longest length, or why not."""
-    read, longest, length = scan.read_text(strings, np.int64(0), codes, offsets)
-    if read == len(offsets) - 1:
-        return longest if longest <= LONGEST else UNFIT
-    return RETRY if 0 <= length <= min(LONGEST, MOST_BYTES - offsets[read]) else UNFIT
-
-
-@inlined
-def _number(codes: Any, numbers: Any, ids: Any) -> bool:
-    """Whether they are few enough to be bytes."""
-    size = scan.number_symbols(codes, numbers, ids, codes)
-    for code in codes[:size]:
-        numbers[code] = 0
-    return size <= 256
-
-
-@inlined
-def _read(a: int, b: int, numbers: Any, work: Any) -> Any:
+def _read(a: int, b: int, longest: int, work: Any) -> Any:
     """Both sides as (ids, offsets), and the longest length in b, or why not."""
-    ids, offsets = recast(work[IDS], np.uint8), recast(work[OFFSETS], np.int64)
-    rows, columns = objects.size(a), objects.size(b)
-    olds, news = offsets[: rows + 1], offsets[rows : rows + columns + 1]
-    longest = _copy(a, ids, olds)
-    longest = longest if longest < 0 else _copy(b, ids, news)
-    if numbers is not None:  # noqa: SIM102 (Numba drops a branch only for a test by itself)
-        if longest == RETRY:
-            codes = recast(work[CODES], np.uint32)
-            longest = UNFIT if _copy(a, codes, olds) < 0 else _copy(b, codes, news)
-            if longest < 0 or not _number(codes[: news[-1]], numbers, ids):
-                longest = UNFIT
-    if longest > bit_stream.LONGEST and news[-1] > max(MOST_LONG_BYTES, 64 * (rows + columns)):
-        longest = UNFIT
-    return (ids, olds), (ids, news), longest
+    olds, news = small_reading.sides_of(a, b, work)
+    return olds, news, small_reading.latin_1(a, b, work) if longest == UNREAD else longest
+
+
+@inlined
+def _mean_length(side: Any) -> int:
+    return (side[1][-1] - side[1][0]) // (len(side[1]) - 1)
 
 
 @inlined
@@ -121,34 +87,30 @@ _cells_of = inlined(table_stream.cells_of)
 
 
 @inlined
-def _few_cells(rules: Any, a: Any, b: Any, columns: int, out: Any, weight: int) -> bool:
+def _few_cells(a: Any, b: Any, columns: int, out: Any, weight: int) -> bool:
     """In the pairs that are UNDONE, from both sides' offsets."""
     cells, most = 0, MOST_TABLE_CELLS * (10 if len(out) < 4 else 1)  # so few are too few for lanes
     for place in range(len(out)):
-        i, j = scan.pair_at((0, columns), place)
-        n, m = a[i + 1] - a[i], b[j + 1] - b[j]
-        if (
-            out[place] == table_pairs.UNDONE
-            and pruning.pair_bound(rules, n, m) != pruning.RULED_OUT
-        ):
-            cells += (n + table_front.LANES) * (m + table_front.LANES) * weight
-    return cells <= most
+        if out[place] == table_pairs.UNDONE:
+            i, j = scan.pair_at((0, columns), place)
+            cells += (a[i + 1] - a[i] + table_front.LANES) * (b[j + 1] - b[j] + table_front.LANES)
+    return cells * weight <= most
 
 
 @subroutine
 def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any) -> bool:
     (a, b, _), limits = sides, (_rule(rules), rules[LEAST_INSERT], rules[LEAST_DELETE])
     (by_symbol, plain, _, transpose), pairs = prices, (np.int64(0), columns)
-    n, m = (a[1][-1] - a[1][0]) // (len(a[1]) - 1), (b[1][-1] - b[1][0]) // (len(b[1]) - 1)
+    n, m = _mean_length(a), _mean_length(b)
     reach = pruning.pair_bound(limits, n, n) / max(rules[LEAST_INSERT], 1e-300)
-    if columns and _cells_of(n, m, reach) * len(out) * (1 if plain else 5) > MOST_STREAMED_CELLS:
+    if _cells_of(n, m, reach) * len(out) * (1 if plain else 5) > MOST_STREAMED_CELLS:
         return False
     table = recast(work[TABLE], np.float32)
     if len(out) < FEWEST_STREAMED_PAIRS:
         out[:] = table_pairs.UNDONE
     elif not table_stream.score(prices, limits, a, b, pairs, table, out):
         return True
-    if not _few_cells(limits, a[1], b[1], columns, out, 1 if plain else 2):
+    if not _few_cells(a[1], b[1], columns, out, 1 if plain else 2):
         return False
     gaps = recast(work[GAPS], np.float32)
     none = recast(gaps[:0], np.int32)
@@ -163,41 +125,53 @@ def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out
 
 
 @inlined
+def _few_steps(sides: Any, pairs: int, bound: int) -> bool:
+    n, m = _mean_length(sides[0]), _mean_length(sides[1])
+    steps = 20 + (min(n, m) // 64 + 1) * max(n, m)
+    # Under a low bound most pairs end on their lengths, or within a few symbols.
+    return pairs * (4 + bound if 4 * bound + 12 < max(n, m) else steps) <= MOST_WORD_STEPS
+
+
+@inlined
 def _count_pairs(
-    kind: Any, numbers: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any
-) -> bool:
-    """Whether all are done, which without `numbers` those for a wavefront are not."""
+    kind: Any, whole: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any
+) -> int:
     lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
-    (a, b, _), pairs, bound = sides, (np.int64(0), columns), np.int64(rules[BOUND])
+    (a, b, longest), pairs, bound = sides, (np.int64(0), columns), np.int64(rules[BOUND])
     if not bit_pairs.score(kind, a, b, pairs, (bound, np.int64(LONGEST)), lanes, out, stop):
-        return True
-    if numbers is None:
-        return False
-    buffers = recast(numbers, np.int32), recast(work[FRONT], np.int64)
+        return DONE
+    if whole is None:
+        return longest
+    buffers = recast(work[NUMBERS], np.int32), recast(work[FRONT], np.int64)
     bit_front.score(kind, a, b, pairs, bound, buffers, out, stop)
-    return True
+    return DONE
 
 
 @inlined
 def _all_pairs(
-    kind: Any, prices: Any, numbers: Any, rules: Any, sides: Any, work: Any, counts: Any
+    kind: Any, prices: Any, whole: Any, rules: Any, sides: Any, work: Any, counts: Any
 ) -> int:
-    (a, b, longest), columns = sides, len(sides[1][1]) - 1
+    (a, b, longest), bound = sides, np.int64(rules[BOUND])
+    rows, columns = len(a[1]) - 1, len(b[1]) - 1
     if longest < 0:
         return longest
     if prices is not None:
-        return 0 if _add_costs(prices, rules, sides, columns, work, counts) else UNFIT
+        return DONE if _add_costs(prices, rules, sides, columns, work, counts) else UNFIT
     if kind is not None:
-        if longest <= bit_stream.LONGEST:
-            job = kind, a, b, np.int64(rules[BOUND]), recast(work[MASKS], np.uint8), counts
+        # A stream reads the whole of each choice, and needs enough of them to fill its lanes.
+        brief = max(12 * rows, 4 * bound + 12) <= _mean_length(b) and columns > 16
+        if longest <= bit_stream.LONGEST and not brief and rows <= 64 * columns:
+            if a[1][-1] * columns > MOST_STREAMED_CELLS * 4:
+                return UNFIT
+            job = kind, a, b, bound, recast(work[MASKS], np.uint8), counts
             bit_stream.stream(job, np.int64(0), columns)
-        elif len(counts) > MOST_LONG_PAIRS or b[1][0] * (b[1][-1] - b[1][0]) > MOST_LONG_CELLS:
+        elif not _few_steps(sides, len(counts), bound):
             return UNFIT
-        elif numbers is None:
-            return RETRY
+        elif whole is None:
+            return longest
         else:
-            _count_pairs(kind, numbers, rules, sides, columns, work, counts)
-    return 0
+            _count_pairs(kind, whole, rules, sides, columns, work, counts)
+    return DONE
 
 
 @inlined
@@ -205,34 +179,53 @@ def _finish(rules: Any, sides: Any, columns: int, counts: Any, out: Any) -> int:
     if not rules[FINAL]:
         arrays = counts, sides[0][1], sides[1][1], out
         finishing.finish(_rule(rules), rules[BEYOND], arrays, columns, np.int64(0), len(out))
-    return 0
+    return DONE
 
 
 @holding_gil
 def matrix(
-    a: int, b: int, kind: Any, prices: Any, rules: Any, work: Any, numbers: Any, out: Any
+    a: int,
+    b: int,
+    longest: int,
+    kind: Any,
+    prices: Any,
+    rules: Any,
+    work: Any,
+    whole: Any,
+    out: Any,
 ) -> int:
-    sides, flat = _read(a, b, numbers, work), out.reshape(-1)
+    sides, flat = _read(a, b, longest, work), out.reshape(-1)
     counts = recast(flat, work.dtype)
-    refusal = _all_pairs(kind, prices, numbers, rules, sides, work, counts)
-    if refusal:
+    refusal = _all_pairs(kind, prices, whole, rules, sides, work, counts)
+    if refusal != DONE:
         return refusal
     return _finish(rules, sides, out.shape[1], counts, flat)
 
 
 @holding_gil
 def paired(
-    a: int, b: int, kind: Any, prices: Any, rules: Any, work: Any, numbers: Any, out: Any
+    a: int,
+    b: int,
+    longest: int,
+    kind: Any,
+    prices: Any,
+    rules: Any,
+    work: Any,
+    whole: Any,
+    out: Any,
 ) -> int:
-    sides, counts, none = _read(a, b, numbers, work), recast(out, work.dtype), np.int64(0)
+    sides, counts, none = _read(a, b, longest, work), recast(out, work.dtype), np.int64(0)
     if sides[2] < 0:
         return sides[2]
     if prices is not None:  # noqa: SIM102 (Numba drops a branch only for a test by itself)
         if not _add_costs(prices, rules, sides, none, work, counts):
             return UNFIT
-    if kind is not None:  # noqa: SIM102
-        if not _count_pairs(kind, numbers, rules, sides, none, work, counts):
-            return RETRY
+    if kind is not None:
+        if not _few_steps(sides, len(out), np.int64(rules[BOUND])):
+            return UNFIT
+        refusal = _count_pairs(kind, whole, rules, sides, none, work, counts)
+        if refusal != DONE:
+            return refusal
     return _finish(rules, sides, none, counts, out)
 
 
@@ -240,19 +233,20 @@ def paired(
 def nearest(
     a: int,
     b: int,
+    longest: int,
     kind: Any,
     prices: Any,
     rules: Any,
     work: Any,
-    numbers: Any,
+    whole: Any,
     distances: Any,
     indices: Any,
 ) -> int:
-    sides = _read(a, b, numbers, work)
+    sides = _read(a, b, longest, work)
     (rows, k), news = distances.shape, sides[1][1]
     counts, columns = work[COUNTS], len(news) - 1
-    refusal = _all_pairs(kind, prices, numbers, rules, sides, work, counts[: rows * columns])
-    if refusal:
+    refusal = _all_pairs(kind, prices, whole, rules, sides, work, counts[: rows * columns])
+    if refusal != DONE:
         return refusal
     members, lengths = recast(work[MEMBERS], np.int64), recast(work[LENGTHS], np.int64)
     for j in range(columns):
@@ -263,13 +257,13 @@ def nearest(
     goal = keeping.NEAREST, counts, values[0], whose[0], k
     keeping.keep_rows(counts, (np.int64(0), rows), sides[0][1], block, _rule(rules), goal)
     keeping.sort_heaps(values, whose, k, rules[BEYOND], distances.reshape(-1))
-    return 0
+    return DONE
 
 
 @holding_gil
-def trace(a: int, b: int, work: Any, numbers: Any, script: Any) -> int:
+def trace(a: int, b: int, longest: int, work: Any, script: Any) -> int:
     """One pair's script under unit costs, from its end. Returns its length."""
-    olds, news, longest = _read(a, b, numbers, work)
+    olds, news, longest = _read(a, b, longest, work)
     if longest < 0:
         return longest
     if max(olds[1][1], longest) > LONGEST_TRACED:

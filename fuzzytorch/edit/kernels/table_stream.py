@@ -15,12 +15,13 @@ from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
 from fuzzytorch.edit.kernels.pruning import RULED_OUT, pair_bound
-from fuzzytorch.edit.kernels.scan import pair_at
+from fuzzytorch.edit.kernels.scan import pair_after, pair_at, span
 from fuzzytorch.edit.kernels.table_lanes import NotNegative
 from fuzzytorch.edit.kernels.table_pairs import UNDONE
 from fuzzytorch.edit.pricing import DELETIONS, INSERTIONS
 
 LANES, LONGEST = 16, 64
+TRIAL = 24  # rows of a longer pair, which may show that it is past a low bound
 # The workspace is float32 lines of LANES. These hold int64 facts about each pair, in two lines each.
 PAIR, A_START, B_START, ROWS, COLUMNS = range(0, 5 * LANES, LANES)
 BOUNDS, OLDS = 10, 11
@@ -125,19 +126,24 @@ def _ending(work: Memory, i: Vector) -> Vector:
 
 
 @lanewise
-def _any_open(work: Memory, i: Vector, least: Vector, before: Vector, transpose: Any) -> Vector:
-    """Whether a pair with further rows could still end within its bound."""
+def _hopeful(work: Memory, least: Vector, before: Vector, transpose: Any) -> Vector:
+    """The lanes that could still end within their bounds."""
     least = least if transpose is None else xp.minimum(least, before + transpose)
-    longer = work.view(np.int64).load(ROWS, LANES) > i
-    return xp.any_lane(longer & (least <= _line(work, BOUNDS)))
+    return xp.lane_bits(least <= _line(work, BOUNDS))
+
+
+@lanewise
+def _unfinished(work: Memory, i: Vector) -> Vector:
+    return xp.lane_bits(work.view(np.int64).load(ROWS, LANES) > i)
 
 
 @subroutine
 def _score_block(
     prices: Any, sides: Any, count: int, least_insert: float, work: Any, out: Any
-) -> None:
+) -> int:
+    """Returns how many pairs were on trial, with their numbers inverted, and passed."""
     (table, plain, even, transpose), facts = prices, recast(work, np.int64)
-    height, width, bound = 0, 0, 0.0
+    height, width, bound, left_over = 0, 0, 0.0, 0
     for lane in range(count):
         bound = max(bound, work[BOUNDS * LANES + lane])
         height, width = max(height, facts[ROWS + lane]), max(width, facts[COLUMNS + lane])
@@ -158,12 +164,16 @@ def _score_block(
     # This row of the table, and the two above it.
     rows = np.int64(TABLE), np.int64(TABLE + LONGEST + 1), np.int64(TABLE + 2 * (LONGEST + 1))
     for i in range(height + 1):
-        ending = _ending(work, i)
+        ending, hopeful = _ending(work, i), _hopeful(work, least, before, transpose)
         while ending:
             lane = np.int64(trailing_zeros(ending))
             ending &= ending - np.uint64(1)
-            out[facts[PAIR + lane]] = work[(rows[0] + facts[COLUMNS + lane]) * LANES + lane]
-        if not _any_open(work, i, least, before, transpose):
+            pair = facts[PAIR + lane]
+            if pair >= 0:
+                out[pair] = work[(rows[0] + facts[COLUMNS + lane]) * LANES + lane]
+            elif hopeful >> np.uint64(lane) & np.uint64(1):
+                out[~pair], left_over = UNDONE, left_over + 1
+        if not hopeful & _unfinished(work, i):
             break
         delete = (
             _same_gaps(table, DELETIONS) if even else _own_gaps(table, DELETIONS, work, OLDS + i)
@@ -176,6 +186,7 @@ def _score_block(
         if i + 1 + reach < width:
             _bar(work, rows[0] + i + 2 + reach)
         before, least = least, state[2]
+    return left_over
 
 
 @kernel
@@ -186,19 +197,20 @@ def score(prices: Any, rules: Any, a: Any, b: Any, pairs: Any, work: Any, out: A
     """
     (a_ids, a_offsets), (b_ids, b_offsets), facts = a, b, recast(work, np.int64)
     count, left_over = np.int64(0), 0
+    x, y = pair_at(pairs, np.int64(0))
     for pair in range(len(out)):
-        x, y = pair_at(pairs, pair)
-        i, j = a_offsets[x], b_offsets[y]
-        n, m = a_offsets[x + 1] - i, b_offsets[y + 1] - j
+        (i, n), (j, m) = span(a_offsets, x), span(b_offsets, y)
+        x, y = pair_after(pairs, x, y)
         bound, out[pair] = pair_bound(rules, n, m), np.inf
-        if max(n, m) <= LONGEST:
-            facts[PAIR + count], work[BOUNDS * LANES + count] = pair, bound
-            facts[A_START + count], facts[ROWS + count] = i, n
-            facts[B_START + count], facts[COLUMNS + count] = j, m
+        short = max(n, m) <= LONGEST
+        if short or bound < (LONGEST - TRIAL) * rules[1]:
+            facts[PAIR + count], work[BOUNDS * LANES + count] = pair if short else ~pair, bound
+            facts[A_START + count], facts[ROWS + count] = i, n if short else min(n, TRIAL)
+            facts[B_START + count], facts[COLUMNS + count] = j, min(m, LONGEST)
             count += bound != RULED_OUT
-        elif bound != RULED_OUT:
+        else:
             out[pair], left_over = UNDONE, left_over + 1
         if count == LANES or (count and pair == len(out) - 1):
-            _score_block(prices, (a_ids, b_ids), count, rules[1], work, out)
+            left_over += _score_block(prices, (a_ids, b_ids), count, rules[1], work, out)
             count = 0
     return left_over

@@ -1,0 +1,63 @@
+"""Reading two short lists into a thread's `work`, as bytes. Each gives b's longest length, or why not."""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzytorch.backend import objects
+from fuzzytorch.backend.jit import holding_gil, inlined, recast
+from fuzzytorch.edit.kernels import blind, scan
+from fuzzytorch.edit.kernels.small_work import CODES, IDS, LONGEST, MOST_SYMBOLS, OFFSETS
+
+UNFIT, NOT_LATIN_1 = -1, -2
+
+
+@inlined
+def sides_of(a: int, b: int, work: Any) -> Any:
+    """Where both lie, as (ids, offsets)."""
+    ids, offsets = recast(work[IDS], np.uint8), recast(work[OFFSETS], np.int64)
+    rows, columns = objects.size(a), objects.size(b)
+    return (ids, offsets[: rows + 1]), (ids, offsets[rows : rows + columns + 1])
+
+
+@inlined
+def _copy(strings: int, codes: Any, offsets: Any) -> int:
+    read, longest, length = scan.read_text(strings, np.int64(0), codes, offsets)
+    if read == len(offsets) - 1:
+        return longest if longest <= LONGEST else UNFIT
+    return NOT_LATIN_1 if 0 <= length <= min(LONGEST, MOST_SYMBOLS - offsets[read]) else UNFIT
+
+
+@inlined
+def _copy_both(a: int, b: int, codes: Any, sides: Any) -> int:
+    longest = _copy(a, codes, sides[0][1])
+    return longest if longest < 0 else _copy(b, codes, sides[1][1])
+
+
+@inlined
+def latin_1(a: int, b: int, work: Any) -> int:
+    sides = sides_of(a, b, work)
+    return _copy_both(a, b, sides[0][0], sides)
+
+
+@holding_gil
+def text(a: int, b: int, paired: bool, work: Any, slots: Any, known: Any) -> int:
+    sides, codes = sides_of(a, b, work), recast(work[CODES], np.uint32)
+    ((ids, olds), (_, news)), longest = sides, _copy_both(a, b, codes, sides)
+    if longest < 0:
+        return UNFIT
+    done = blind.number_text((codes, olds, ids), (codes, news, ids), paired, (slots, known))
+    return longest if done else UNFIT
+
+
+@holding_gil
+def tokens(a: int, b: int, paired: bool, work: Any, slots: Any, known: Any) -> int:
+    ((ids, olds), (_, news)), codes = sides_of(a, b, work), recast(work[CODES], np.int64)
+    longest = scan.measure_lists(a, olds)
+    longest = scan.measure_lists(b, news) if 0 <= longest <= LONGEST else UNFIT
+    if not 0 <= longest <= LONGEST or news[-1] > len(codes):
+        return UNFIT
+    done = blind.number_tokens(
+        (a, b), (codes, olds, ids), (codes, news, ids), paired, (slots, known)
+    )
+    return longest if done else UNFIT

@@ -1,0 +1,42 @@
+"""The limits of a small call, and the parts of the one array that it works in."""
+
+from itertools import accumulate, pairwise, starmap
+
+from fuzzytorch.edit.kernels import (
+    bit_front,
+    bit_pairs,
+    bit_stream,
+    keeping,
+    scan,
+    table_pairs,
+    table_stream,
+)
+from fuzzytorch.edit.kernels.bit_columns import WITH_SWAPS
+from fuzzytorch.edit.problem import LONGEST_IN_FLOAT32
+
+MOST_STRINGS, MOST_PAIRS, MOST_SYMBOLS = 1 << 13, 1 << 17, 1 << 19
+LONGEST, LONGEST_TRACED = LONGEST_IN_FLOAT32 // 2, 512
+MOST_KEPT = 1 << 12
+
+# One array is quicker to pass than several. These are the bytes of each part of `work`.
+_SIZES = (
+    bit_stream.mask_bytes(256),
+    8 * bit_pairs.workspace_size(WITH_SWAPS, LONGEST),
+    8,
+    4 * 257 + 60,
+    *[8 * (MOST_STRINGS + 1)] * 3,
+    8 * MOST_KEPT,
+    8 * len(table_pairs.OPERATIONS),
+    (LONGEST_TRACED // 64 + 1) * LONGEST_TRACED,
+    16 * LONGEST_TRACED,
+    8 * bit_front.workspace_size(LONGEST),
+    4 * max(table_pairs.workspace_size(LONGEST), table_stream.WORK_SIZE),
+    4 * (MOST_SYMBOLS + scan.PADDING),
+    4 * (MOST_PAIRS + keeping.SCAN),
+    4 * (MOST_SYMBOLS + scan.PADDING),
+    MOST_SYMBOLS + scan.PADDING,
+)
+_PARTS = list(starmap(slice, pairwise(accumulate((size // 4 for size in _SIZES), initial=0))))
+MASKS, LANES, STOP, NUMBERS, OFFSETS, MEMBERS, LENGTHS, HEAPS, TALLY, FEET, WAYS = _PARTS[:11]
+FRONT, TABLE, GAPS, COUNTS, CODES, IDS = _PARTS[11:]
+WORK_SIZE = IDS.stop
