@@ -52,7 +52,7 @@ def encode_both(a: Any, b: Any, paired: bool, alike: bool, is_blind: bool) -> Si
     if b is a:
         a = read(a, True)
         return (a := a if a.ids.itemsize == 1 else numbered(a)), a
-    if type(a) is list is type(b) and a and type(a[0]) is list:
+    if type(a) is list is type(b) and a and type(a[0]) in (list, tuple):
         found = _blind_tokens(a, b, paired) if is_blind else None
         if found := found or (_tokens_alike(a, b) if alike else None):
             return found

@@ -129,6 +129,8 @@ def within(queries: Any, choices: Any, radius: float, **options: Unpack[Options]
     """
     if radius is None:
         raise ValueError("radius must be a number")
+    if few := cpu_small.within(queries, choices, radius, options):
+        return Matches(*few)
     alone = choices is None
     problem = Problem(queries, queries if alone else choices, cutoff=radius, **options)
     found = search.within(problem, alone, triton_device(problem))

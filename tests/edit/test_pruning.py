@@ -21,6 +21,11 @@ COSTS = {
 }
 
 
+def unlisted(strings):
+    """Not a small call."""
+    return np.array(strings, object)
+
+
 def row_by_row(a, b, costs):
     return [edit.align(old, new, costs=costs).distance for old, new in zip(a, b)]
 
@@ -105,7 +110,7 @@ def test_streamed_pairs_on_both_sides_of_each_limit(threads, kind, letters, coun
     a, b = [*a[1:], "".join(letters[::2])], [*b[1:], LATIN + "".join(letters[1::2])]
     costs = COSTS[kind]
     expected = np.array(row_by_row(a, b, costs))
-    for sides in ((a, b), (tuple(a), edit.encode(b)), (tuple(a), tuple(b))):
+    for sides in ((a, b), (unlisted(a), edit.encode(b)), (unlisted(a), unlisted(b))):
         assert_array_equal(edit.paired(*sides, costs=costs), expected)
         found = edit.paired(*sides, costs=costs, cutoff=6.25).numpy()
         assert_array_equal(found.clip(max=6.25), expected.clip(max=6.25))
@@ -124,6 +129,6 @@ def test_long_pairs_on_trial_under_a_low_cutoff(kind, related, cutoff):
     a, costs = random.choices(b[:related], k=len(b)), COSTS[kind]
     for olds, function in ((a, edit.paired), (a[:1], edit.cdist)):
         expected = np.array(row_by_row(olds * len(b), b, costs))
-        for news in (b, tuple(b)):
+        for news in (b, unlisted(b)):
             found = function(olds, news, costs=costs, cutoff=cutoff).numpy().ravel()
             assert_array_equal(found.clip(max=cutoff + 0.125), expected.clip(max=cutoff + 0.125))

@@ -81,6 +81,10 @@ def test_every_option(costs, is_small, normalize):
         assert_same(edit.paired, a, b, cutoff=cutoff, **options)
         assert_same(edit.cdist, a, b, cutoff=cutoff, **options)
         assert_same(edit.topk, a, b, 3, cutoff=cutoff, **options)
+        if cutoff is not None:
+            assert_same(edit.within, a, b, cutoff, **options)
+            alone = (edit.within(side, None, cutoff, **options) for side in (a, edit.encode(a)))
+            torch.testing.assert_close(*alone, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("distinct", [2, 255, 256, 600])
@@ -109,6 +113,19 @@ def test_wide_text_and_tokens_are_small_calls_while_one_side_has_few_symbols():
         assert cpu_small.paired(many, many[::-1], None, {}) is not None
         assert cpu_small.all_pairs(many[:9], many, None, None, {}) is not None
         assert cpu_small.all_pairs(many, many, None, None, {}) is None
+
+
+@pytest.mark.parametrize("wide", ["", "я"])
+def test_bytes_and_tuples_are_read_where_they_lie(either_route, wide):
+    random.seed(0)
+    a, b = some_words(20, 80, "ab\0é"), [*some_words(19, 80, "ab\0é"), wide]
+    as_bytes = [word.encode("latin-1") for word in a]
+    as_tuples = [tuple(word) for word in a], tuple(tuple(word) for word in b)
+    for function in (edit.paired, edit.cdist):
+        for sides in ((as_bytes, b), as_tuples, (tuple(as_bytes), [list(word) for word in b])):
+            assert torch.equal(function(*sides), function(a, b))
+    assert torch.equal(edit.paired([*as_bytes, wide], [*b, wide])[:-1], edit.paired(a, b))
+    assert edit.align(b"ab", b"b").edits == edit.align("ab", "b").edits
 
 
 def test_used_costs_copy_and_pickle_as_fresh_ones():

@@ -41,9 +41,12 @@ def _worth_sorting(problem: Problem, backwards: bool = False) -> bool:
             return False
         enough = len(queries.ids) * len(choices.ids) >= FEWEST_CELLS_FOR_TABLE_LANES
         return enough and scorers.table_bytes(choices) < MOST_WORKSPACE_BYTES
-    return (reused or not cpu_rows.is_quick(queries, choices, problem.bound)) and scorers.masks_fit(
-        choices
-    )
+    if not reused and cpu_rows.is_quick(queries, choices, problem.bound):
+        return False
+    if len(choices.alphabet) <= 256:
+        return scorers.masks_fit(choices)
+    by_pairs = 3e-8 * len(queries) * len(choices) + 4e-11 * len(queries.ids) * len(choices.ids)
+    return scorers.masks_fit(choices) and scorers.seconds_for_masks(choices, reused) < by_pairs
 
 
 def _seconds_for_longest(problem: Problem, queries: Encoded, choices: Encoded) -> float:

@@ -30,6 +30,8 @@ from fuzzytorch.edit.pricing import DELETIONS, BytePrices, byte_prices
 from fuzzytorch.edit.problem import Problem
 
 MOST_PLANS = 64
+MOST_PAIRS_TO_SIFT = 1 << 14
+_SEQUENCES = list, tuple
 FLOAT32: np.dtype = np.dtype(np.float32)
 # What holds for the longest strings, such as the result's type, holds for all.
 _EVERY_SYMBOL = Encoded(np.arange(LONGEST, dtype=np.int32) % 256, np.array([0, LONGEST]), LATIN_1)
@@ -103,7 +105,7 @@ def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *r
     work, out = _work.counts if kind else _work.sums, np.empty(shape, result)
     olds, news, paired, first = id(a), id(b), score is small.paired, a[0]
     state = UNREAD
-    if is_blind and type(first) is list:
+    if is_blind and type(first) in _SEQUENCES:
         state = small_reading.tokens(olds, news, paired, *_work.reading)
     elif is_blind and type(first) is str and first > "\xff":
         state = small_reading.text(olds, news, paired, *_work.reading)
@@ -118,7 +120,7 @@ def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *r
 
 def all_pairs(a: Any, b: Any, k: int | None, cutoff: Any, options: Any) -> Any:
     """The matrix, or the distances and indices of the `k` nearest."""
-    if not type(a) is list is type(b):
+    if type(a) not in _SEQUENCES or type(b) not in _SEQUENCES:
         return None
     rows, columns = len(a), len(b)
     if rows + columns > MOST_STRINGS or not 0 < rows * columns <= MOST_PAIRS:
@@ -133,12 +135,33 @@ def all_pairs(a: Any, b: Any, k: int | None, cutoff: Any, options: Any) -> Any:
 
 
 def paired(a: Any, b: Any, cutoff: Any, options: Any) -> Tensor | None:
-    few = type(a) is list is type(b) and 0 < len(a) == len(b) <= MOST_STRINGS // 2
+    few = (
+        type(a) in _SEQUENCES
+        and type(b) in _SEQUENCES
+        and 0 < len(a) == len(b) <= MOST_STRINGS // 2
+    )
     return _run(small.paired, a, b, len(a), cutoff, options) if few else None
+
+
+def within(a: Any, b: Any, radius: Any, options: Any) -> tuple[Tensor, ...] | None:
+    """With no `b`, the pairs i < j of `a`."""
+    choices = a if b is None else b
+    few = type(a) in _SEQUENCES and type(choices) in _SEQUENCES
+    if not few or len(a) * len(choices) > MOST_PAIRS_TO_SIFT:
+        return None
+    if (found := all_pairs(a, choices, None, radius, options)) is None:
+        return None
+    distances, plan = found.numpy(), _plan(radius, **options)
+    i, j = (distances <= plan.rules[small.LIMIT]).nonzero()  # type: ignore[union-attr]
+    if b is None:
+        i, j = i[i < j], j[i < j]
+    return from_numpy(i.copy()), from_numpy(j.copy()), from_numpy(distances[i, j])
 
 
 def script(a: Any, b: Any) -> bytes | None:
     """For two strings and unit costs."""
+    if type(a) is not str or type(b) is not str:
+        return None
     olds, news, out = [a], [b], np.empty(2 * LONGEST_TRACED, BYTE)
     length = small.trace(id(olds), id(news), UNREAD, _work.counts, out)
     if length == NOT_LATIN_1:

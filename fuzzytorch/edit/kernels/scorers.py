@@ -57,12 +57,22 @@ def masks_fit(choices: Encoded) -> bool:
     return _bit_blocks(choices)[2]
 
 
+def _bytes_by_block(choices: Encoded) -> np.ndarray:
+    return _bit_blocks(choices)[1] + 4 * (len(choices.alphabet) + 1)
+
+
+def seconds_for_masks(choices: Encoded, reused: bool) -> float:
+    """0 where they will be kept for later calls."""
+    size = int(_bytes_by_block(choices).sum())
+    return 0.0 if reused and size < MOST_MASK_BYTES else 1e-10 * size
+
+
 def _masks(choices: Encoded) -> Iterator[tuple[np.ndarray, tuple, bool]]:
     if "masks" in choices.tables:
         yield choices.tables["masks"]
         return
     starts, sizes, _ = _bit_blocks(choices)
-    ends, first = np.cumsum(sizes + 4 * (len(choices.alphabet) + 1)), 0
+    ends, first = np.cumsum(_bytes_by_block(choices)), 0
     while first < len(sizes):
         last = max(
             first + 1, int(np.searchsorted(ends, (first and ends[first - 1]) + MOST_MASK_BYTES))
