@@ -11,6 +11,8 @@ from fuzzytorch.svm import planes
 from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, design_of
 from fuzzytorch.svm.similarity import rbf, repays_a_copy
 
+FEW_DIFFERENCES = 1 << 17  # so few are taken sooner than the support vectors are centred
+
 
 def _check_targets(targets: Tensor, classes: int) -> None:
     least, most = -1 if classes == 1 else 0, max(classes - 1, 1)
@@ -151,6 +153,11 @@ class KernelSVM(nn.Module):
         vectors, rows = self.vectors, None if x.layout == torch.strided else design_of(x)
         if x.ndim != 2 or x.shape[1] != vectors.shape[1]:
             raise ValueError(f"x must be (rows, {vectors.shape[1]}), not {tuple(x.shape)}")
+        dense = rows is None and vectors.layout == torch.strided and not is_recorded()
+        if dense and len(x) * vectors.numel() <= FEW_DIFFERENCES:
+            apart = x.detach()[:, None] - vectors
+            yield apart.mul_(apart).sum(2).mul_(-self.gamma).exp_()
+            return
         held = (
             Dense(vectors, centred=True, copied=repays_a_copy(len(x), vectors.shape[1]))
             if vectors.layout == torch.strided
@@ -164,4 +171,5 @@ class KernelSVM(nn.Module):
             yield rbf(block, held, self.gamma)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([self.head(block) for block in self.likeness(x)])
+        parts = [self.head(block) for block in self.likeness(x)]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)

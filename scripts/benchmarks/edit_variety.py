@@ -4,10 +4,11 @@ import random
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import torch
 import torchmetrics
 from edit_speed import dna, matcher, names, words
-from harness import HEADER, main, race
+from harness import HEADER, best_time, geometric_mean, main, markdown, race
 from rapidfuzz import process
 from rapidfuzz.distance import OSA, Indel, Levenshtein
 from real_tables import read_strings
@@ -40,17 +41,25 @@ FOR_LONG_STRINGS = {
 }
 
 
-def against_rapidfuzz(function, work, a, b, option="unit costs"):
-    ours, theirs = (OPTIONS | FOR_LONG_STRINGS)[option]
+def rapidfuzz_calls(function, a, b, options):
     peer = process.cdist if function is edit.cdist else process.cpdist
-    peers = {
+    return {
         "RapidFuzz" + ", one thread" * (workers == 1): partial(
-            peer, a, b, workers=workers, **theirs
+            peer, a, b, workers=workers, **options
         )
         for workers in {1, torch.get_num_threads()}
     }
+
+
+def against_rapidfuzz(function, work, a, b, option="unit costs"):
+    ours, theirs = (OPTIONS | FOR_LONG_STRINGS)[option]
     name = f"`{function.__name__}`, {work}" + f", {option}" * bool(ours)
-    race(name, partial(function, a, b, **ours), peers, tolerance=1e-6)
+    race(
+        name,
+        partial(function, a, b, **ours),
+        rapidfuzz_calls(function, a, b, theirs),
+        tolerance=1e-6,
+    )
 
 
 def altered(text, share):
@@ -179,6 +188,47 @@ def other_input(device):
         )
 
 
-SECTIONS = sizes, options, long_and_uneven, other_input
+def kinds_and_sizes(device):
+    """RapidFuzz's time over ours, for each kind of sequence at each size; bold where we are behind"""
+    random.seed(0)
+    known = words()
+
+    def sentences(most):
+        return [random.choices(known, k=random.randint(3, most)) for _ in range(50_000)]
+
+    def ideograph():
+        return chr(0x4E00 + int(random.paretovariate(0.5)) % 3000)
+
+    kinds = {
+        "words": known,
+        "names": names(50_000),
+        "titles of 3 to 14 words": list(map(" ".join, sentences(14))),
+        "3 to 15 ideographs": [
+            "".join(ideograph() for _ in range(random.randint(3, 15))) for _ in known
+        ],
+        "lists of 3 to 20 words": sentences(20),
+    }
+    shapes = [(1, 30), (1, 1000), (1, 50_000), (3000, 1), (20, 20), (10, 3000), (200, 200)]
+    calls = [(f"{n:,} x {m:,}", edit.cdist, n, m) for n, m in shapes]
+    calls += [(f"{n:,} pairs", edit.paired, n, n) for n in (30, 1000, 30_000)]
+    rows, ratios = [], []
+    for kind, pool in kinds.items():
+        for option in [name for name in OPTIONS if name not in ("normalised", "transpositions")]:
+            rows.append({"Sequences": kind, "Option": option})
+            for name, function, n, m in calls:
+                a, b = random.choices(pool, k=n), random.choices(pool, k=m)
+                ours = partial(function, a, b, **OPTIONS[option][0])
+                peers = rapidfuzz_calls(function, a, b, OPTIONS[option][1]).values()
+                for peer in peers:
+                    np.testing.assert_array_equal(peer(), ours())
+                ratios.append(min(best_time(peer, 0.03) for peer in peers) / best_time(ours, 0.03))
+                rows[-1][name] = (
+                    f"{ratios[-1]:.1f}" if ratios[-1] >= 0.95 else f"**{ratios[-1]:.1f}**"
+                )
+    markdown(pd.DataFrame(rows), "")
+    print(f"\nGeometric mean: {geometric_mean(ratios):.1f}x")
+
+
+SECTIONS = sizes, kinds_and_sizes, options, long_and_uneven, other_input
 if __name__ == "__main__":
     main(__doc__, *SECTIONS)

@@ -213,12 +213,13 @@ def kernels(device):
                 *(kernel_dual(m, X, 2.0 * y - 1, gamma) for m in (ours, peer)), 2e-4
             )
             report(f"{name}, {len(y):,} rows, C={C}", times[0], {"SVC": times[1]})
-    race(
-        "`decision_function`, 10,000 rows",
-        lambda: ours.decision_function(X),
-        {"SVC": lambda: peer.decision_function(X)},
-        tolerance=0.1,
-    )
+    for rows in (X[:1], X):
+        race(
+            f"`decision_function`, {len(rows):,} x {X.shape[1]}",
+            lambda: ours.decision_function(rows),
+            {"SVC": lambda: peer.decision_function(rows)},
+            tolerance=0.1,
+        )
     for name in ("satimage", "pendigits"):  # SVC's problem is another: each class against each
         X, y = (part[:6000] for part in standardised(table_paths()[name]))
         ours, peer = ft.SupportVectorClassifier(kernel="rbf", device=device), SVC(cache_size=1000)

@@ -151,3 +151,9 @@ def test_prediction_refuses_a_bad_cell_even_where_it_has_no_weight(layout, unuse
         X[59_000, 7] = bad
         with pytest.raises(ValueError, match=r"x7.*59,?000"):
             model.predict(LAYOUTS[layout](X))
+
+
+def test_a_few_rows_meet_the_kernel_as_many_do():
+    X = np.random.default_rng(0).normal(1e6, 1, (2000, 5))
+    model = ft.SupportVectorClassifier(kernel="rbf").fit(X[:300], np.arange(300) % 3)
+    assert_allclose(model.decision_function(X[:2]), model.decision_function(X)[:2], atol=1e-8)
