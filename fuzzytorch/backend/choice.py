@@ -5,15 +5,18 @@ from __future__ import annotations
 import os
 from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from fuzzytorch.backend.before_torch import loaded_torch, may_have_gpu
 
 if TYPE_CHECKING:
     import torch
 
+    Device = str | torch.device
+else:
+    Device = Any
+
 Backend = Literal["auto", "torch", "numba", "triton"]
-type Device = str | torch.device
 SECONDS_TO_START_CUDA, SECONDS_TO_LOAD_TORCH = 1.0, 2.0
 
 
