@@ -78,12 +78,12 @@ class Problem:
             raise ValueError(
                 f"a cutoff or radius must be a number that is not negative, not {cutoff!r}"
             )
-        if dtype is not None and str(dtype) not in _REAL_TYPES:
-            raise ValueError(f"dtype must be None, torch.float32 or torch.float64, not {dtype}")
+        if dtype is not None and repr(dtype) not in _REAL_TYPES:
+            raise ValueError(f"dtype must be None, torch.float32 or torch.float64, not {dtype!r}")
         given = as_costs(costs)
         whole, denominator = given.as_whole()
         self.device = device if device in ("auto", "cpu") else resolve_device(device)
-        self.backend, asked = backend, _REAL_TYPES.get(str(dtype))
+        self.backend, asked = backend, _REAL_TYPES.get(repr(dtype))
         alike = paired or whole.counting is not None
         self.a, self.b = encode_both(a, b, paired, alike, not (keeps_symbols or given.symbols))
         if paired:

@@ -279,7 +279,7 @@ class SupportVectorClassifier(ScoringClassifier, _SupportVectorMachine):
 
     def decision_function(self, X: Any) -> Any:
         """(rows,) for two classes, positive for the second; otherwise (rows, classes)."""
-        return inputs.like_input(self._values(X), X)
+        return inputs.like_input(self._values(X).contiguous(), X)
 
     @available_if(_calibrates)
     def predict_proba(self, X: Any) -> Any:

@@ -155,7 +155,7 @@ class KernelSVM(nn.Module):
             raise ValueError(f"x must be (rows, {vectors.shape[1]}), not {tuple(x.shape)}")
         dense = rows is None and vectors.layout == torch.strided and not is_recorded()
         if dense and len(x) * vectors.numel() <= FEW_DIFFERENCES:
-            apart = x.detach()[:, None] - vectors
+            apart = x.detach().double()[:, None] - vectors
             yield apart.mul_(apart).sum(2).mul_(-self.gamma).exp_()
             return
         held = (

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from fuzzytorch import edit
 from fuzzytorch.edit import Attributed, Costs
-from fuzzytorch.edit.kernels import cpu_pair_lanes
+from fuzzytorch.edit.kernels import cpu_pair_lanes, cpu_pairs
 from tests.edit.families import CHINESE, CYRILLIC, LATIN, family
 
 COSTS = {
@@ -132,3 +132,13 @@ def test_long_pairs_on_trial_under_a_low_cutoff(kind, related, cutoff):
         for news in (b, unlisted(b)):
             found = function(olds, news, costs=costs, cutoff=cutoff).numpy().ravel()
             assert_array_equal(found.clip(max=cutoff + 0.125), expected.clip(max=cutoff + 0.125))
+
+
+def test_long_strings_that_start_alike_go_on_to_a_sweep(monkeypatch):
+    random.seed(0)
+    strings = ["a" * 40 + tail for tail in family(300, 60, 64, LATIN)]
+    whole = edit.cdist(strings[:4], strings, costs=COSTS["bytes"])
+    monkeypatch.setattr(cpu_pairs, "_singly", None)
+    options = {"costs": COSTS["bytes"], "cutoff": 5}
+    assert_array_equal(edit.cdist(strings[:4], strings, **options), whole.clamp(max=6))
+    assert_array_equal(edit.topk(strings[:4], strings, **options)[1][:, 0], whole.argmin(1))

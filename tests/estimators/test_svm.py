@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.svm import SVC
@@ -138,6 +139,7 @@ def test_prediction_from_any_layout(threads, classes, rows):
     for given in (X, X.astype(np.uint8), *(make(X * 1.0) for make in LAYOUTS.values())):
         assert_allclose(model.decision_function(given), scores.squeeze(), atol=1e-9)
         assert_array_equal(model.predict(given), winners)
+    assert model.decision_function(X).flags.c_contiguous
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
@@ -157,3 +159,7 @@ def test_a_few_rows_meet_the_kernel_as_many_do():
     X = np.random.default_rng(0).normal(1e6, 1, (2000, 5))
     model = ft.SupportVectorClassifier(kernel="rbf").fit(X[:300], np.arange(300) % 3)
     assert_allclose(model.decision_function(X[:2]), model.decision_function(X)[:2], atol=1e-8)
+    spread = (X[:300] - 1e6) * 200
+    half = model.fit(spread, np.arange(300) % 3).module_.half()
+    x = torch.tensor(spread).half()
+    torch.testing.assert_close(half(x[:2]), half(x)[:2], atol=0.01, rtol=0)

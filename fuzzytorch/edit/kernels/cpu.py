@@ -30,17 +30,29 @@ _NO_VALUES, _NO_INDICES = np.empty(0), np.empty(0, INDEX)
 Launch = Callable[[Callable[[tuple], int], int], Any]
 
 
+def _streamed(problem: Problem, backwards: bool = False) -> np.ndarray | None:
+    """The flat matrix, with room to scan past it, if that is had sooner than a sweep is made ready.
+
+    Only trying shows whether long pairs end early under a limit.
+    """
+    if problem.counting or not cpu_stream.suits(problem):
+        return None
+    symbols = len((problem.a if backwards else problem.b).ids)
+    preparing = SECONDS_TO_PRICE + symbols * (1e-9 if problem.prepared[not backwards] else 6e-9)
+    if cpu_stream.seconds_for_all_pairs(problem) > preparing:
+        return None
+    out = np.empty(len(problem.a) * len(problem.b) + keeping.SCAN, problem.working)
+    return out if cpu_pairs.streamed(problem, (0, len(problem.b)), out[: -keeping.SCAN]) else None
+
+
 def _worth_sorting(problem: Problem, backwards: bool = False) -> bool:
     queries, choices = (problem.b, problem.a) if backwards else (problem.a, problem.b)
     if len(choices) < FEWEST_FOR_LANES:
         return False
-    reused = problem.prepared[not backwards]
     if not problem.counting:
-        preparing = SECONDS_TO_PRICE + len(choices.ids) * (1e-9 if reused else 6e-9)
-        if cpu_stream.suits(problem) and cpu_stream.seconds_for_all_pairs(problem) < preparing:
-            return False
         enough = len(queries.ids) * len(choices.ids) >= FEWEST_CELLS_FOR_TABLE_LANES
         return enough and scorers.table_bytes(choices) < MOST_WORKSPACE_BYTES
+    reused = problem.prepared[not backwards]
     if not reused and cpu_rows.is_quick(queries, choices, problem.bound):
         return False
     if len(choices.alphabet) <= 256:
@@ -194,7 +206,9 @@ def matrix(problem: Problem) -> np.ndarray:
         in_order = (
             cpu_rows.is_light(problem) if problem.counting else _suit_fronts(problem, choices)
         )
-    if not in_order and _worth_sorting(problem, backwards):
+    if (streamed := _streamed(problem, backwards)) is not None:
+        counts, backwards = streamed[: rows * columns], False
+    elif not in_order and _worth_sorting(problem, backwards):
         counts = _swept(problem, backwards)
     else:
         backwards = backwards and problem.counting is not None and rows > 8 * columns
@@ -205,6 +219,8 @@ def matrix(problem: Problem) -> np.ndarray:
 
 
 def _searcher(problem: Problem) -> "_Sweeper | cpu_rows.Rows":
+    if (streamed := _streamed(problem)) is not None:
+        return cpu_rows.Rows(problem, known=streamed)
     return _Sweeper(problem) if _worth_sorting(problem) else cpu_rows.Rows(problem)
 
 

@@ -69,7 +69,7 @@ def count_edits(
     share(work, len(out), len(out) * 1e-8 + cells * 8e-12, multiple=multiple, stop=stop)
 
 
-def _streamed(problem: Problem, pairs: tuple[int, int], out: Any) -> bool:
+def streamed(problem: Problem, pairs: tuple[int, int], out: Any) -> bool:
     """Whether all pairs are done; or else some are UNDONE. A few long ones are taken aside."""
     if not cpu_stream.suits(problem):
         out[:] = table_pairs.UNDONE
@@ -86,7 +86,7 @@ def _streamed(problem: Problem, pairs: tuple[int, int], out: Any) -> bool:
 
 def add_costs(problem: Problem, pairs: tuple[int, int], out: Any, cells: float) -> None:
     """As `count_edits`, for any costs."""
-    if not _streamed(problem, pairs, out):
+    if not streamed(problem, pairs, out):
         _singly(problem, pairs, out, cells)
 
 
@@ -147,6 +147,6 @@ def paired(problem: Problem) -> np.ndarray:
     out: np.ndarray = np.empty(len(a), np.int32 if problem.counting else problem.working)
     if problem.counting:
         count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
-    elif not _streamed(problem, (0, 0), out):
+    elif not streamed(problem, (0, 0), out):
         out = _sorted_or_singly(problem, out)
     return finished(problem, out, 0)

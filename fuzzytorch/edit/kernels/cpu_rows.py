@@ -50,9 +50,11 @@ def is_light(problem: Problem) -> bool:
 class Rows:
     parts = 1
 
-    def __init__(self, problem: Problem, backwards: bool = False) -> None:
-        """Only a count of edits, which is symmetric, can be taken `backwards`."""
-        self.problem = problem
+    def __init__(
+        self, problem: Problem, backwards: bool = False, known: np.ndarray | None = None
+    ) -> None:
+        """Only a count of edits, which is symmetric, can be taken `backwards`. The matrix may be `known`."""
+        self.problem, self.known = problem, known
         self.dtype = np.dtype(np.int32 if problem.counting else problem.working)
         self.a, self.b = (problem.b, problem.a) if backwards else (problem.a, problem.b)
         self.sides = comparable(self.a, self.b) if problem.counting else []
@@ -95,9 +97,12 @@ class Rows:
 
     def search(self, launch: Any) -> None:
         a, b, rule = self.a, self.b, rule_of(self.problem)
+        block = np.arange(len(b)), b.lengths, b.longest
+        if self.known is not None:
+            launch(partial(keeping.keep_rows, self.known, (0, len(a)), a.offsets, block, rule), 0)
+            return
         step = min(len(a), PAIRS_A_BLOCK // len(b) + 1)
         counts = np.empty(step * len(b) + keeping.SCAN, self.dtype)
-        block = np.arange(len(b)), b.lengths, b.longest
         for first in range(0, len(a), step):
             rows = first, min(first + step, len(a))
             self._fill(*rows, counts[: (rows[1] - first) * len(b)])

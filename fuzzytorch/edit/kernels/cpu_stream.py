@@ -53,6 +53,7 @@ def _seconds_a_pair(problem: Problem) -> float:
 
 
 def seconds_for_all_pairs(problem: Problem) -> float:
+    """If long pairs fail their trials."""
     a, b, left_over = problem.a, problem.b, 0.0
     if max(a.longest, b.longest) > LONGEST and _reach(problem) > LOW_REACH:
         n, m = (float(side.lengths.sum(where=side.lengths <= LONGEST)) for side in (a, b))
