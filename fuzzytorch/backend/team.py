@@ -37,12 +37,8 @@ if hasattr(os, "register_at_fork"):
 @cache
 def _entry() -> int:
     try:
-        return (
-            ctypes.cast(
-                ctypes.CDLL(loaded_torch()._C.__file__).GOMP_parallel, ctypes.c_void_p
-            ).value
-            or 0
-        )
+        library = ctypes.CDLL(loaded_torch()._C.__file__)
+        return ctypes.cast(library.GOMP_parallel, ctypes.c_void_p).value or 0
     except (OSError, AttributeError):
         return 0
 

@@ -33,7 +33,8 @@ def winners_of(scores: Tensor) -> np.ndarray:
     if not scores.is_cpu:
         return scores.argmax(1).cpu().numpy()
     array = scores.numpy()
-    if array.size < FEW_SCORES or (array.shape[1] >= LONG_ROWS and array.flags.c_contiguous):
+    long = array.shape[1] >= LONG_ROWS and array.flags.c_contiguous
+    if array.size < FEW_SCORES or long or array.dtype not in (np.float32, np.float64):
         return array.argmax(1)
     out = np.empty(len(array), np.int64)
 

@@ -11,3 +11,4 @@ def test_the_first_best_class_wins(threads, classes, by_class):
     scores = torch.randint(4, (40_001, classes)).log()  # many ties, some of them at -inf
     scores = scores.T.contiguous().T if by_class else scores
     assert (winners_of(scores) == scores.numpy().argmax(1)).all()
+    assert (winners_of(scores.half()) == scores.numpy().argmax(1)).all()
