@@ -147,6 +147,9 @@ def paired(problem: Problem) -> np.ndarray:
     out: np.ndarray = np.empty(len(a), np.int32 if problem.counting else problem.working)
     if problem.counting:
         count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
+    elif cpu_stream.loses_to_sorting(problem):
+        out[:] = table_pairs.UNDONE
+        out = _sorted_or_singly(problem, out)
     elif not streamed(problem, (0, 0), out):
         out = _sorted_or_singly(problem, out)
     return finished(problem, out, 0)

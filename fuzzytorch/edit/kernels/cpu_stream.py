@@ -52,6 +52,12 @@ def _seconds_a_pair(problem: Problem) -> float:
     return cells * (LOOKED_UP_SECONDS if len(costs.substitutions.costs) else COMPARED_SECONDS)
 
 
+def loses_to_sorting(problem: Problem) -> bool:
+    """For separate pairs: unsorted lanes do about half as much again, which tells where cells are slow."""
+    many = len(problem.a) > 1000 and problem.costs.transpose is None
+    return many and _seconds_a_pair(problem) > 4e-7
+
+
 def seconds_for_all_pairs(problem: Problem) -> float:
     """If long pairs fail their trials."""
     a, b, left_over = problem.a, problem.b, 0.0
