@@ -12,7 +12,7 @@ import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 # Kernels allocate nothing, so they need no reference counting.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -82,6 +82,11 @@ def subroutine(function: Callable[..., Any], **options: Any) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A subroutine too brief to be worth a call."""
     return subroutine(function, forceinline=True)
+
+
+def anywhere(function: Callable[..., Any]) -> Any:
+    """A function that stays plain for Python, and that kernels can call too."""
+    return register_jitable(pipeline_class=_ToFragment, **_OPTIONS)(function)
 
 
 def summing(function: Callable[..., Any]) -> Any:

@@ -160,7 +160,7 @@ def maximum(a: Any, b: Any) -> Vector:
 
 
 def abs(x: Vector) -> Vector:
-    return x.call("fabs")
+    return x.call("fabs") if x.dtype.kind == "f" else where(x < 0, -x, x)
 
 
 def popcount(x: Vector) -> Vector:
@@ -241,12 +241,37 @@ def sums(vectors: Sequence[Vector]) -> Vector:
     return vectors[0]
 
 
+def join(parts: Sequence[Vector]) -> Vector:
+    """A power of two of vectors, end to end."""
+    while len(parts) > 1:
+        both = range(2 * (parts[0].lanes or 1))
+        parts = [a.shuffle(both, b) for a, b in zip(parts[::2], parts[1::2])]
+    return parts[0]
+
+
 def transpose(rows: Sequence[Vector]) -> Sequence[Vector]:
-    """The columns of a square tile."""
-    size = len(rows)
+    """The columns of a square tile, or of several side by side."""
+    size, width = len(rows), rows[0].lanes or 1
     half = size // 2
-    front = [lane // 2 + size * (lane % 2) for lane in range(size)]
+    front = [lane - lane % size + lane % size // 2 + width * (lane % 2) for lane in range(width)]
     back = [lane + half for lane in front]
     for _ in range(size.bit_length() - 1):
         rows = [a.shuffle(picks, b) for a, b in zip(rows, rows[half:]) for picks in (front, back)]
     return rows
+
+
+def look_up(table: Vector, places: Vector) -> Vector:
+    """Bytes at places below 16, in a register that repeats a table of 16."""
+    builder, lanes = table.builder, table.lanes or 1
+    if lanes > 32:
+        halves = range(32), range(32, 64)
+        return join([look_up(table.shuffle(half), places.shuffle(half)) for half in halves])
+    if lanes == 32:  # only AVX2 has such registers, and LLVM would not find its instruction
+        signature = ir.FunctionType(table.value.type, [table.value.type] * 2)
+        shuffle = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.pshuf.b")
+        return table.holding(builder.call(shuffle, [table.value, places.value]))
+    found, places = table.value, places & 15
+    for lane in map(LANE_INDEX, range(lanes)):
+        byte = builder.extract_element(table.value, builder.extract_element(places.value, lane))
+        found = builder.insert_element(found, byte, lane)
+    return table.holding(found)

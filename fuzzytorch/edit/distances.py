@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, from_numpy
 
 from fuzzytorch.backend.choice import Backend, Device
 from fuzzytorch.backend.memory import require_memory
@@ -53,7 +53,7 @@ def _gpu_scorer(problem: Problem, device: torch.device) -> Any:
 def at_home(problem: Problem, found: np.ndarray | Tensor) -> Tensor:
     if isinstance(found, Tensor):
         return found.to(problem.home or "cpu")
-    return torch.from_numpy(found).to(problem.home) if problem.home else torch.from_numpy(found)
+    return from_numpy(found).to(problem.home) if problem.home else from_numpy(found)
 
 
 def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Options]) -> Tensor:
@@ -63,8 +63,8 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
     tensor([[2, 4],
             [5, 1]], dtype=torch.int32)
     """
-    if (found := cpu_small.all_pairs(a, b, None, cutoff, options)) is not None:
-        return found
+    if (found := cpu_small.matrix(a, b, cutoff, options)) is not None:
+        return from_numpy(found)
     problem = Problem(a, b, cutoff=cutoff, **options)
     rows, columns = shape = len(problem.a), len(problem.b)
     device = triton_device(problem, results=rows * columns)
@@ -75,7 +75,7 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
     if problem.is_on_cuda:
         out = torch.empty(shape, dtype=problem.dtype, device=problem.home)
     else:  # NumPy's huge pages fill several times sooner
-        out = torch.from_numpy(np.empty(shape, problem.result))
+        out = from_numpy(np.empty(shape, problem.result))
     for start, block in _gpu_scorer(problem, device).blocks() if device and size else ():
         out[start : start + len(block)] = block
     return out
@@ -88,7 +88,7 @@ def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opt
     tensor([0.5000, 1.5000])
     """
     if (found := cpu_small.paired(a, b, cutoff, options)) is not None:
-        return found
+        return from_numpy(found)
     problem = Problem(a, b, True, cutoff=cutoff, **options)
     if (device := triton_device(problem, paired=True)) and len(problem.a):
         return at_home(problem, _gpu_scorer(problem, device).paired())
@@ -112,8 +112,8 @@ def topk(
     """
     if not isinstance(k, (int, Integral)) or k < 1:
         raise ValueError(f"k must be a whole number above 0, not {k!r}")
-    if few := cpu_small.all_pairs(queries, choices, int(k), cutoff, options):
-        return Nearest(*few)
+    if few := cpu_small.nearest(queries, choices, int(k), cutoff, options):
+        return tuple.__new__(Nearest, few)
     problem = Problem(queries, choices, cutoff=cutoff, **options)
     distances, indices = search.nearest(problem, int(k), triton_device(problem))
     return Nearest(at_home(problem, distances), at_home(problem, indices))
@@ -130,7 +130,7 @@ def within(queries: Any, choices: Any, radius: float, **options: Unpack[Options]
     if radius is None:
         raise ValueError("radius must be a number")
     if few := cpu_small.within(queries, choices, radius, options):
-        return Matches(*few)
+        return tuple.__new__(Matches, few)
     alone = choices is None
     problem = Problem(queries, queries if alone else choices, cutoff=radius, **options)
     found = search.within(problem, alone, triton_device(problem))

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 LONGEST = 10_000_000
 FIRST_DISTINCT_TOKENS = 1 << 13
+# So little text is read afresh sooner than a search of its encoding is made ready.
+AS_TEXT, MOST_KEPT_AS_TEXT = "text", 4000
 
 
 def _from_text(strings: list, raw: bool) -> Encoded | None:
@@ -205,7 +207,11 @@ def _encode(sequences: Any, lengths: Any, raw: bool) -> Encoded:
     if lengths is not None:
         raise ValueError("lengths go with a padded integer tensor")
     text = _from_text(sequences, raw)
-    return _from_items(sequences) if text is None else text
+    if text is None:
+        return _from_items(sequences)
+    if not raw and len(text) + len(text.ids) // 40 <= MOST_KEPT_AS_TEXT:
+        text.tables[AS_TEXT] = tuple(sequences)
+    return text
 
 
 def encode(sequences: Any, lengths: Any = None) -> Encoded:

@@ -2,7 +2,14 @@
 
 import random
 
+from fuzzytorch import edit
+
 LATIN, CYRILLIC, CHINESE = "abcé", "абвг", [chr(0x4E00 + i) for i in range(300)]
+
+
+def prepared(strings):
+    """Encoded as a large collection is, without the text that would make its searches small calls."""
+    return edit.encode(strings)[:]
 
 
 def family(count, shortest, longest, alphabet):

@@ -9,8 +9,15 @@ from numpy.testing import assert_array_equal
 
 from fuzzytorch import edit
 from fuzzytorch.edit import Costs
-from fuzzytorch.edit.kernels import bit_front, cpu_rows
-from tests.edit.families import CHINESE, CYRILLIC, LATIN, family
+from fuzzytorch.edit.kernels import (
+    bit_front,
+    bit_routes,
+    bit_strips,
+    cpu_counts,
+    cpu_rows,
+    diagonals,
+)
+from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared
 
 process = pytest.importorskip("rapidfuzz.process")
 scorers = pytest.importorskip("rapidfuzz.distance")
@@ -49,7 +56,7 @@ def test_every_route(monkeypatch, threads, kind, rows, columns, shortest, longes
     expected = process.cdist(a, b, scorer=scorer.distance).astype(int) * each
     longer = np.maximum.outer(list(map(len, a)), list(map(len, b))).clip(1)
     shares = (expected / longer).astype(np.float32)
-    for choices in (b, edit.encode(b)):
+    for choices in (b, prepared(b)):
         assert_array_equal(edit.cdist(a, choices, costs=costs), expected)
         for cutoff in (0, 3, 20, longest // 2):
             found = edit.cdist(a, choices, costs=costs, cutoff=cutoff)
@@ -82,6 +89,57 @@ def test_one_long_pair_takes_a_wavefront(kind, strips):
         for cutoff in (None, expected, expected // 2):
             found = edit.paired([a], [b], costs=costs, cutoff=cutoff).item()
             assert found == (expected if cutoff is None else min(expected, cutoff + 1))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("route", [bit_routes.STRIPS, bit_routes.STRIPS_BACKWARDS])
+@pytest.mark.parametrize("count", [1, bit_strips.LANES + 1, bit_strips.WINDOW + 1])
+def test_strips_on_both_sides_of_each_size(monkeypatch, threads, kind, route, count):
+    monkeypatch.setattr(cpu_counts.Counter, "_quickest", lambda *_: (1e6, route))
+    monkeypatch.setattr(bit_routes, "for_a_pair", lambda *_: bit_routes.NEVER)
+    monkeypatch.setattr(cpu_counts.Counter, "beats_sorting", lambda *_: True)
+    threads(3)
+    random.seed(count)
+    lengths, letters = [0, 1, 7, 8, 9, 15, 16, 17, 33, 112, 113, 300], "\0\1\x10\x11aqá\xff"
+    a = ["".join(random.choices(letters, k=length)) for length in lengths]
+    b = [random.choice(a)[random.randint(0, 1) :] for _ in range(count)]
+    costs, scorer, each = KINDS[kind]
+    expected = process.cdist(a, b, scorer=scorer.distance).astype(int) * each
+    assert_array_equal(edit.cdist(np.array(a, object), b, costs=costs), expected)
+    found = edit.cdist(np.array(a, object), b, costs=costs, cutoff=90)
+    assert_array_equal(found, expected.clip(max=91))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_way_that_two_strings_can_differ_a_little(kind):
+    costs, scorer, each = KINDS[kind]
+    cores = ["".join(core) for size in range(6) for core in itertools.product("ab", repeat=size)]
+    for before, after in [("", ""), ("", "cdefghijklmnop"), ("xyz" * 11, "q" * 40)]:
+        a, b = zip(*itertools.product([before + core + after for core in cores], repeat=2))
+        expected = process.cpdist(a, b, scorer=scorer.distance).astype(int) * each
+        for cutoff in range(0, 6 * each, each):
+            found = edit.paired(a, b, costs=costs, cutoff=cutoff)
+            assert_array_equal(found, expected.clip(max=cutoff + 1))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_long_pairs_on_both_sides_of_the_most_edits_that_diagonals_take(kind):
+    random.seed(0)
+    (costs, _, each), old = KINDS[kind], "".join(random.choices(LATIN, k=70_000))
+    for edits in (diagonals.MOST_EDITS, diagonals.MOST_EDITS + 1):
+        new = "".join(old[at + (at < 64 * edits) : at + 64] for at in range(0, len(old), 64))
+        assert edit.paired([old, new], [new, old], costs=costs).tolist() == [edits * each] * 2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("count", "longest"), [(400, 64), (150, 200)])
+def test_a_collection_against_itself(either_route, threads, kind, count, longest):
+    threads(3)
+    random.seed(0)
+    (costs, scorer, each), both = KINDS[kind], family(count, 10, longest, LATIN)
+    expected = process.cdist(both, both, scorer=scorer.distance).astype(int) * each
+    for side in (both, prepared(both)):
+        assert_array_equal(edit.cdist(side, side, costs=costs), expected)
 
 
 @pytest.mark.parametrize("kind", KINDS)

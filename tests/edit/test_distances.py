@@ -15,6 +15,7 @@ from fuzzytorch.edit import Attributed, Costs, pricing
 from fuzzytorch.edit.kernels import cpu, scorers
 from fuzzytorch.edit.problem import Problem
 from tests.edit import oracle
+from tests.edit.families import prepared
 
 symbol = st.sampled_from("abc")
 strings = st.lists(st.text("abcé", max_size=19), min_size=1, max_size=7)
@@ -171,7 +172,7 @@ def test_a_few_long_strings_among_short_ones(monkeypatch, peer, weights, columns
 
 def test_one_encoding_serves_other_costs_and_either_side():
     a, b = [text(20) for _ in range(30)], [text(25) for _ in range(30)]
-    kept = edit.encode(b)
+    kept = prepared(b)
     for costs in [Costs(1, 2, 2), Costs(3, 1, 2), Costs(insert_after={("a", "c"): 0})] * 2:
         assert_array_equal(edit.cdist(a, kept, costs=costs), edit.cdist(a, b, costs=costs))
         assert_array_equal(edit.cdist(kept, a, costs=costs), edit.cdist(b, a, costs=costs))

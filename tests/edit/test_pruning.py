@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from fuzzytorch import edit
 from fuzzytorch.edit import Attributed, Costs
 from fuzzytorch.edit.kernels import cpu_pair_lanes, cpu_pairs
-from tests.edit.families import CHINESE, CYRILLIC, LATIN, family
+from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared
 
 COSTS = {
     "bytes": Costs(1, 2, 2),
@@ -88,7 +88,7 @@ def test_a_wavefront_on_both_sides_of_a_strip(kind):
             a, b = (["".join(random.choices(LATIN, k=n))] for n in (rows, columns))
             expected = row_by_row(a, b, COSTS[kind])
             assert edit.paired(a, b, costs=COSTS[kind]).tolist() == expected
-            assert edit.paired(edit.encode(a), b, costs=COSTS[kind]).tolist() == expected
+            assert edit.paired(prepared(a), b, costs=COSTS[kind]).tolist() == expected
 
 
 def test_pairs_are_sorted_a_window_at_a_time(sorted_routes, monkeypatch):
@@ -110,7 +110,7 @@ def test_streamed_pairs_on_both_sides_of_each_limit(threads, kind, letters, coun
     a, b = [*a[1:], "".join(letters[::2])], [*b[1:], LATIN + "".join(letters[1::2])]
     costs = COSTS[kind]
     expected = np.array(row_by_row(a, b, costs))
-    for sides in ((a, b), (unlisted(a), edit.encode(b)), (unlisted(a), unlisted(b))):
+    for sides in ((a, b), (unlisted(a), prepared(b)), (unlisted(a), unlisted(b))):
         assert_array_equal(edit.paired(*sides, costs=costs), expected)
         found = edit.paired(*sides, costs=costs, cutoff=6.25).numpy()
         assert_array_equal(found.clip(max=6.25), expected.clip(max=6.25))

@@ -11,6 +11,7 @@ from fuzzytorch import edit
 from fuzzytorch.edit import Costs
 from fuzzytorch.edit.kernels import cpu_small
 from fuzzytorch.edit.kernels.small_work import MOST_STRINGS
+from tests.edit.families import prepared
 
 
 def some_words(count, longest, letters="xyabé"):
@@ -19,7 +20,7 @@ def some_words(count, longest, letters="xyabé"):
 
 def assert_same(function, a, b, *arguments, **options):
     found, expected = (
-        function(*sides, *arguments, **options) for sides in ((a, b), map(edit.encode, (a, b)))
+        function(*sides, *arguments, **options) for sides in ((a, b), map(prepared, (a, b)))
     )
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
@@ -83,7 +84,7 @@ def test_every_option(costs, is_small, normalize):
         assert_same(edit.topk, a, b, 3, cutoff=cutoff, **options)
         if cutoff is not None:
             assert_same(edit.within, a, b, cutoff, **options)
-            alone = (edit.within(side, None, cutoff, **options) for side in (a, edit.encode(a)))
+            alone = (edit.within(side, None, cutoff, **options) for side in (a, prepared(a)))
             torch.testing.assert_close(*alone, rtol=0, atol=0)
 
 
@@ -111,8 +112,8 @@ def test_wide_text_and_tokens_are_small_calls_while_one_side_has_few_symbols():
     words = [[f"w{i}", f"v{i}"] for i in range(300)]
     for many in (words, [chr(0x4E00 + i) for i in range(300)]):
         assert cpu_small.paired(many, many[::-1], None, {}) is not None
-        assert cpu_small.all_pairs(many[:9], many, None, None, {}) is not None
-        assert cpu_small.all_pairs(many, many, None, None, {}) is None
+        assert cpu_small.matrix(many[:9], many, None, {}) is not None
+        assert cpu_small.matrix(many, many, None, {}) is None
 
 
 @pytest.mark.parametrize("wide", ["", "я"])
@@ -126,6 +127,14 @@ def test_bytes_and_tuples_are_read_where_they_lie(either_route, wide):
             assert torch.equal(function(*sides), function(a, b))
     assert torch.equal(edit.paired([*as_bytes, wide], [*b, wide])[:-1], edit.paired(a, b))
     assert edit.align(b"ab", b"b").edits == edit.align("ab", "b").edits
+
+
+def test_a_small_encoding_is_a_small_call_and_keeps_what_it_was_given():
+    words = ["colour", "color", "collar"]
+    encoded = edit.encode(words)
+    words[1] = "changed"
+    assert cpu_small.nearest(["colr"], encoded, 1, None, {})[1].tolist() == [[1]]
+    assert cpu_small.nearest(["colr"], prepared(words), 1, None, {}) is None
 
 
 def test_used_costs_copy_and_pickle_as_fresh_ones():

@@ -17,6 +17,8 @@ from fuzzytorch.edit.kernels import formulas
 NO_SUBSTITUTIONS, LEVENSHTEIN, WITH_SWAPS = (0,), (0, 0), (0, 0, 0, 0)
 # A column is one long chain of operations, so it takes four registers to fill the processor.
 BLOCK_BYTES = 4 * REGISTER_BYTES
+# What stands in for a pair's count: for a wavefront, past its trial, and not yet looked at.
+TOO_LONG, UNSURE, WAITING = -1, -2, -3
 
 Words = Sequence[Vector]
 

@@ -11,13 +11,12 @@ from fuzzytorch.backend.lanes import VECTOR_BYTES, Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import bit_columns
-from fuzzytorch.edit.kernels.bit_columns import NO_SUBSTITUTIONS
+from fuzzytorch.edit.kernels.bit_columns import NO_SUBSTITUTIONS, TOO_LONG
 from fuzzytorch.edit.kernels.scan import number_symbols, pair_at
 
 LANES = VECTOR_BYTES // 8
 STRIP, FIRST_BAND = 64 * LANES, 256
 MOST_PLANES = 32
-TOO_LONG = -1
 
 # `steps` holds, for each column, what the row above carries there: a bit for each carry.
 

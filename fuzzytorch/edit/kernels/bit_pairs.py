@@ -14,16 +14,22 @@ from fuzzytorch.backend.jit import inlined, kernel, subroutine
 from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
-from fuzzytorch.edit.kernels import bit_columns
-from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, advance, first_column, top_row
-from fuzzytorch.edit.kernels.bit_front import STRIP, TOO_LONG
-from fuzzytorch.edit.kernels.scan import pair_after, pair_at, span
+from fuzzytorch.edit.kernels import bit_columns, diagonals
+from fuzzytorch.edit.kernels.bit_columns import (
+    BLOCK_BYTES,
+    TOO_LONG,
+    UNSURE,
+    advance,
+    first_column,
+    top_row,
+)
+from fuzzytorch.edit.kernels.bit_front import STRIP
+from fuzzytorch.edit.kernels.scan import next_marked, pair_at, span
 
 LANES = BLOCK_BYTES // 8
 CHUNK, UNROLLED = 32, 8  # columns whose masks are made together, and without a branch
 # A wavefront's start and its steps, in those of a block, which is quick only with AVX-512's masks.
 FRONT_START, FRONT_STEP = (1000, 2.0) if REGISTER_BYTES == 64 else (100, 0.6)
-UNSURE, WAITING = TOO_LONG - 1, TOO_LONG - 2
 
 # The workspace is int64 lines of LANES: facts about each pair, a chunk's masks and carries, the column.
 PAIR, SWAPPED, CUT, ROW_START, ROWS, COLUMN_START, COLUMNS, MASKS = range(8)
@@ -32,7 +38,7 @@ STATE = CARRIES + 3 * CHUNK
 
 
 def workspace_size(kind: Any, most_rows: int) -> int:
-    return (STATE + len(kind) * (most_rows // 64 + 1)) * LANES
+    return max((STATE + len(kind) * (most_rows // 64 + 1)) * LANES, diagonals.WORK_SIZE)
 
 
 def _line(work: Memory, line: Any) -> Vector:
@@ -180,39 +186,43 @@ def _quicker_alone(work: Any, count: int, bound: int) -> bool:
 def score(
     kind: Any, a: Any, b: Any, pairs: Any, limits: Any, work: Any, out: Any, stop: Any
 ) -> int:
-    """Fill `out`, but mark the pairs that a wavefront should take as TOO_LONG, and count those.
+    """Fill `out` where it is WAITING, but mark the pairs for a wavefront as TOO_LONG, and count those.
 
     `limits` is (bound, most rows). A distance past the bound may come out as another that is: the
     first few rows of a pair are tried by themselves, since distances never fall along a diagonal.
     Each pass over the pairs takes one tier of them.
     """
     (a_ids, a_offsets), (b_ids, b_offsets), (bound, most_rows) = a, b, limits
-    left_over, again, trial = 0, True, 2 * bound + 6
-    out[:] = WAITING
+    left_over, trial = 0, 2 * bound + 6
+    again = not diagonals.settle(kind, a, b, pairs, bound, work, out, stop)
     while again and not stopped(stop):
         count, tier, again = 0, -1, False
-        coming = pair_at(pairs, np.int64(0))
-        for pair in range(len(out)):
-            state, (x, y), coming = out[pair], coming, pair_after(pairs, *coming)
-            if state <= UNSURE:
-                (i, n), (j, m) = span(a_offsets, x), span(b_offsets, y)
-                out[pair] = abs(n - m)
-                if abs(n - m) <= bound:
-                    i, n, j, m = _without_common_ends(a_ids, i, n, b_ids, j, m)
-                    cut = 0 if state == UNSURE or min(n, m) < 2 * trial else min(n, m) - trial
-                    rows, columns = min(n, m) - cut, max(n, m) - cut
-                    own = _tier(rows, columns) if len(out) > LANES else 0
-                    if rows > most_rows:
-                        out[pair], left_over = TOO_LONG, left_over + 1
-                    elif 0 <= tier != own:
-                        out[pair], again = state, True
-                    else:
-                        facts = (pair, np.int64(m < n), cut, j if m < n else i, rows,
-                                 i if m < n else j, columns)  # fmt: skip
-                        for line in range(MASKS):
-                            work[line * LANES + count] = facts[line]
-                        count, tier = count + 1, own
-            if count == LANES or (count and pair == len(out) - 1):
+        coming = next_marked(out, UNSURE, pairs, np.int64(-1), *pair_at(pairs, np.int64(-1)))
+        while coming[0] < len(out):
+            (pair, x, y), coming = coming, next_marked(out, UNSURE, pairs, *coming)
+            (i, n), (j, m) = span(a_offsets, x), span(b_offsets, y)
+            i, n, j, m = _without_common_ends(a_ids, i, n, b_ids, j, m)
+            cut = 0 if out[pair] == UNSURE or min(n, m) < 2 * trial else min(n, m) - trial
+            rows, columns = min(n, m) - cut, max(n, m) - cut
+            own = _tier(rows, columns) if len(out) > LANES else 0
+            if rows > most_rows:
+                out[pair], left_over = TOO_LONG, left_over + 1
+            elif 0 <= tier != own:
+                again = True
+            else:
+                facts = (
+                    pair,
+                    np.int64(m < n),
+                    cut,
+                    j if m < n else i,
+                    rows,
+                    i if m < n else j,
+                    columns,
+                )
+                for line in range(MASKS):
+                    work[line * LANES + count] = facts[line]
+                count, tier = count + 1, own
+            if count == LANES or (count and coming[0] >= len(out)):
                 alone = _quicker_alone(work, count, bound)
                 if alone:
                     left_over += count

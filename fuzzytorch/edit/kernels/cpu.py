@@ -12,7 +12,15 @@ from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import Encoded, numbered
 from fuzzytorch.edit.engines import CPU_SECONDS
-from fuzzytorch.edit.kernels import cpu_pairs, cpu_rows, cpu_stream, keeping, scorers, sweep
+from fuzzytorch.edit.kernels import (
+    cpu_counts,
+    cpu_pairs,
+    cpu_rows,
+    cpu_stream,
+    keeping,
+    scorers,
+    sweep,
+)
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
 from fuzzytorch.edit.kernels.pruning import rules_of
 from fuzzytorch.edit.match_budget import MatchBudget
@@ -23,6 +31,7 @@ FEWEST_FOR_LANES = 4
 FEWEST_CELLS_FOR_TABLE_LANES = 50_000
 SECONDS_TO_SPLIT, SECONDS_TO_PRICE = 5e-3, 3e-4
 MOST_WORKSPACE_BYTES = 512 << 20
+SHORTEST_TO_SIEVE, SHORTEST_TO_MIRROR = 12, 24  # on average
 CACHED_RESULTS = 1 << 17
 _NO_VALUES, _NO_INDICES = np.empty(0), np.empty(0, INDEX)
 
@@ -45,7 +54,7 @@ def _streamed(problem: Problem, backwards: bool = False) -> np.ndarray | None:
     return out if cpu_pairs.streamed(problem, (0, len(problem.b)), out[: -keeping.SCAN]) else None
 
 
-def _worth_sorting(problem: Problem, backwards: bool = False) -> bool:
+def _worth_sorting(problem: Problem, backwards: bool = False, whole: bool = False) -> bool:
     queries, choices = (problem.b, problem.a) if backwards else (problem.a, problem.b)
     if len(choices) < FEWEST_FOR_LANES:
         return False
@@ -53,7 +62,7 @@ def _worth_sorting(problem: Problem, backwards: bool = False) -> bool:
         enough = len(queries.ids) * len(choices.ids) >= FEWEST_CELLS_FOR_TABLE_LANES
         return enough and scorers.table_bytes(choices) < MOST_WORKSPACE_BYTES
     reused = problem.prepared[not backwards]
-    if not reused and cpu_rows.is_quick(queries, choices, problem.bound):
+    if not reused and cpu_counts.Counter(problem, queries, choices).beats_sorting(whole):
         return False
     if len(choices.alphabet) <= 256:
         return scorers.masks_fit(choices)
@@ -64,6 +73,13 @@ def _worth_sorting(problem: Problem, backwards: bool = False) -> bool:
 def _seconds_for_longest(problem: Problem, queries: Encoded, choices: Encoded) -> float:
     """What the last block takes, however few of its lanes are filled."""
     return len(queries.ids) * choices.longest * (1e-10 if problem.counting else 2e-9)
+
+
+def _least_cost_to_sieve(problem: Problem, choices: Encoded) -> float:
+    """Of one edit, or 0 where tallies would rule out nothing that the kernels do not drop as soon."""
+    if problem.counting:
+        return float(choices.offsets[-1] >= SHORTEST_TO_SIEVE * len(choices))
+    return 0.0 if choices.periods else float(problem.costs.values[0])
 
 
 class _Sweeper:
@@ -93,6 +109,7 @@ class _Sweeper:
             self.dtype = np.dtype(np.int32 if problem.result is np.int32 else problem.working)
             self.batch, (cell, pair) = 256, CPU_SECONDS["bytes" if small else "reals"]
             self.rules = rules_of(problem, prices.a.gaps, prices.b.gaps)
+        self.least_cost = _least_cost_to_sieve(problem, choices)
         self.seconds = cells * cell + pairs * pair
         self.seconds += _seconds_for_longest(problem, queries, choices)
         threads = thread_count() if self.seconds > 1e-3 else 1
@@ -105,10 +122,18 @@ class _Sweeper:
             self.run(segment, self.queries.by_length, launch)
 
     def run(
-        self, segment: scorers.Segment, rows: np.ndarray, launch: Launch, tile: int = 0
+        self,
+        segment: scorers.Segment,
+        rows: np.ndarray,
+        launch: Launch,
+        tile: int = 0,
+        prunes: bool = True,
     ) -> None:
         batches, sorted_choices = -(-len(rows) // self.batch), scorers.sorted_choices(self.choices)
         tile = max(tile, self.batch * BLOCK_BYTES + keeping.SCAN)
+        tallies = scorers.NO_TALLIES
+        if self.least_cost and prunes:
+            tallies = scorers.tallies(self.queries, self.choices, segment, self.least_cost)
 
         def work(pieces: Iterator[tuple[int, int]]) -> None:
             own = segment.scorers()
@@ -128,7 +153,16 @@ class _Sweeper:
                     )
                     blocks = *sorted_choices, segment.starts, part, self.parts
                     launch(
-                        partial(sweep.sweep, *own, queries, blocks, self.rules, buffers, self.stop),
+                        partial(
+                            sweep.sweep,
+                            *own,
+                            tallies,
+                            queries,
+                            blocks,
+                            self.rules,
+                            buffers,
+                            self.stop,
+                        ),
                         part,
                     )
 
@@ -148,6 +182,11 @@ def _mostly_beyond(problem: Problem) -> bool:
     return problem.limit < (1 if problem.normalisation else problem.largest / 2)
 
 
+def _repays_mirroring(problem: Problem) -> bool:
+    a = problem.a
+    return a is problem.b and bool(problem.counting) and a.offsets[-1] > SHORTEST_TO_MIRROR * len(a)
+
+
 def _swept(problem: Problem, backwards: bool) -> np.ndarray:
     sweeper = _Sweeper(problem, backwards)
     rows, columns = len(sweeper.queries), len(sweeper.choices)
@@ -156,17 +195,23 @@ def _swept(problem: Problem, backwards: bool) -> np.ndarray:
         out.fill(np.inf if out.dtype.kind == "f" else np.iinfo(out.dtype).max)
     elif problem.counting:
         sweeper.batch = min(sweeper.batch, max(4, CACHED_RESULTS // columns))
+    half = not near and _repays_mirroring(problem)
     for segment in sweeper.segments:
         whole = segment.whole and sweeper.parts == 1
-        mode = keeping.NEAR if near else keeping.SORTED if whole else keeping.SCATTER
+        mode = keeping.SORTED if whole else keeping.SCATTER
+        mode = keeping.NEAR if near else keeping.HALF if half else mode
         goal = mode, out, _NO_VALUES, _NO_INDICES, columns
-        sweeper.run(segment, np.arange(rows), lambda call, _, goal=goal: call(goal), columns)  # type: ignore[misc]
+        sweeper.run(segment, np.arange(rows), lambda call, _, goal=goal: call(goal), columns, near)  # type: ignore[misc]
+    if half:
+        ranks = scorers.sorted_choices(sweeper.choices)[1]
+        work = lambda pieces: [sweep.mirror(out, ranks, *piece) for piece in pieces]  # noqa: E731
+        share(work, rows, 1e-9 * len(out), multiple=sweep.MIRRORED)
     return out
 
 
 def _stragglers(problem: Problem, queries: Encoded, choices: Encoded) -> np.ndarray | None:
     """Which few choices are so long that their blocks, though nearly empty, would take most of the time."""
-    few, longest = cpu_rows.MOST_CHOICES_BY_PAIRS, choices.longest
+    few, longest = cpu_counts.MOST_CHOICES_BY_PAIRS, choices.longest
     seconds = _seconds_for_longest(problem, queries, choices)
     splits = 3 if 4 * queries.longest > longest else 1  # each part may need splitting again
     splitting = splits * SECONDS_TO_SPLIT + 8e-9 * len(queries) * len(choices)
@@ -204,11 +249,11 @@ def matrix(problem: Problem) -> np.ndarray:
         if (apart := _stragglers(problem, queries, choices)) is not None:
             return _in_two_parts(problem, backwards, apart)
         in_order = (
-            cpu_rows.is_light(problem) if problem.counting else _suit_fronts(problem, choices)
+            cpu_counts.is_light(problem) if problem.counting else _suit_fronts(problem, choices)
         )
     if (streamed := _streamed(problem, backwards)) is not None:
         counts, backwards = streamed[: rows * columns], False
-    elif not in_order and _worth_sorting(problem, backwards):
+    elif not in_order and _worth_sorting(problem, backwards, True):
         counts = _swept(problem, backwards)
     else:
         backwards = backwards and problem.counting is not None and rows > 8 * columns

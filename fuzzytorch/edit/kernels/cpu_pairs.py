@@ -19,6 +19,7 @@ from fuzzytorch.edit.kernels import (
     pruning,
     table_pairs,
 )
+from fuzzytorch.edit.kernels.bit_columns import WAITING
 from fuzzytorch.edit.problem import Problem
 from fuzzytorch.edit.tariff import Tariff, tariff_by_symbol, tariff_of
 
@@ -52,7 +53,7 @@ def _front_buffers(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 def count_edits(
     problem: Problem, sides: Any, pairs: tuple[int, int], out: Any, cells: float, bound: int
 ) -> None:
-    """Fill `out` for `pairs`, as `scan.pair_at` reads them. Only counts up to `bound` are exact."""
+    """Fill what is WAITING for `pairs`, as `scan.pair_at` reads them. Counts up to `bound` are exact."""
     kind, stop = problem.counting.kind, stop_flag()  # type: ignore[union-attr]
     most_rows = min(problem.a.longest, problem.b.longest, MOST_ROWS_FOR_BIT_LANES)
 
@@ -146,6 +147,7 @@ def paired(problem: Problem) -> np.ndarray:
     a, b = problem.a, problem.b
     out: np.ndarray = np.empty(len(a), np.int32 if problem.counting else problem.working)
     if problem.counting:
+        out[:] = WAITING
         count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
     elif cpu_stream.loses_to_sorting(problem):
         out[:] = table_pairs.UNDONE

@@ -28,9 +28,9 @@ from fuzzytorch.edit.kernels.small_work import (
 )
 from fuzzytorch.edit.pricing import DELETIONS, BytePrices, byte_prices
 from fuzzytorch.edit.problem import Problem
+from fuzzytorch.edit.reading import AS_TEXT
 
 MOST_PLANS = 64
-MOST_PAIRS_TO_SIFT = 1 << 14
 _SEQUENCES = list, tuple
 FLOAT32: np.dtype = np.dtype(np.float32)
 # What holds for the longest strings, such as the result's type, holds for all.
@@ -45,6 +45,7 @@ class Plan(NamedTuple):
     rules: np.ndarray
     result: np.dtype
     is_blind: bool  # whether only equality matters, so that symbols may take any numbers
+    wholes: dict[Any, bool]  # the kernels that have been needed whole
 
 
 def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | None:
@@ -63,7 +64,7 @@ def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | 
     final = problem.counts_are_final and counted == problem.result
     rule, *least = rules_of(problem, *gaps)
     rules = np.array([*rule, *least, problem.beyond, bound, final], float)
-    return Plan(kind, prices, rules, np.dtype(problem.result), bool(kind) or not costs.symbols)
+    return Plan(kind, prices, rules, np.dtype(problem.result), bool(kind) or not costs.symbols, {})
 
 
 def _plan(
@@ -101,61 +102,69 @@ def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *r
     plan = _plan(cutoff, **options) if options or cutoff is not None else _PLAIN
     if plan is None:
         return None
-    kind, prices, rules, result, is_blind = plan
+    kind, prices, rules, result, is_blind, wholes = plan
     work, out = _work.counts if kind else _work.sums, np.empty(shape, result)
     olds, news, paired, first = id(a), id(b), score is small.paired, a[0]
-    state = UNREAD
+    state, whole = UNREAD, wholes.get(score)
     if is_blind and type(first) in _SEQUENCES:
         state = small_reading.tokens(olds, news, paired, *_work.reading)
     elif is_blind and type(first) is str and first > "\xff":
         state = small_reading.text(olds, news, paired, *_work.reading)
-    state = score(olds, news, state, kind, prices, rules, work, None, out, *rest)
+    state = score(olds, news, state, kind, prices, rules, work, whole, out, *rest)
     if state == NOT_LATIN_1 and is_blind:
         state = small_reading.text(olds, news, paired, *_work.reading)
-        state = score(olds, news, state, kind, prices, rules, work, None, out, *rest)
+        state = score(olds, news, state, kind, prices, rules, work, whole, out, *rest)
     if state >= 0:
+        wholes[score] = True
         state = score(olds, news, state, kind, prices, rules, work, True, out, *rest)
-    return from_numpy(out) if state == DONE else None
+    return out if state == DONE else None
 
 
-def all_pairs(a: Any, b: Any, k: int | None, cutoff: Any, options: Any) -> Any:
-    """The matrix, or the distances and indices of the `k` nearest."""
-    if type(a) not in _SEQUENCES or type(b) not in _SEQUENCES:
-        return None
+def _listed(side: Any) -> Any:
+    """A list or a tuple, which is empty if the side is neither and keeps none."""
+    if type(side) in _SEQUENCES:
+        return side
+    return side.tables.get(AS_TEXT, ()) if type(side) is Encoded else ()
+
+
+def _all_pairs(score: Any, a: Any, b: Any, k: int, cutoff: Any, options: Any, *rest: Any) -> Any:
+    if type(a) is not list or type(b) is not list:
+        a, b = _listed(a), _listed(b)
     rows, columns = len(a), len(b)
-    if rows + columns > MOST_STRINGS or not 0 < rows * columns <= MOST_PAIRS:
+    if rows + columns > MOST_STRINGS or not 0 < rows * columns <= MOST_PAIRS or k > columns:
         return None
-    if k is None:
-        return _run(small.matrix, a, b, (rows, columns), cutoff, options)
-    if k > columns or rows * k > MOST_KEPT:
+    return _run(score, a, b, (rows, k or columns), cutoff, options, *rest)
+
+
+def matrix(a: Any, b: Any, cutoff: Any, options: Any) -> np.ndarray | None:
+    return _all_pairs(small.matrix, a, b, 0, cutoff, options)
+
+
+def nearest(a: Any, b: Any, k: int, cutoff: Any, options: Any) -> tuple[Tensor, Tensor] | None:
+    if not 0 < (rows := len(_listed(a))) * k <= MOST_KEPT:
         return None
     indices = np.empty((rows, k), INDEX)
-    distances = _run(small.nearest, a, b, (rows, k), cutoff, options, indices)
-    return None if distances is None else (distances, from_numpy(indices))
+    distances = _all_pairs(small.nearest, a, b, k, cutoff, options, indices)
+    return None if distances is None else (from_numpy(distances), from_numpy(indices))
 
 
-def paired(a: Any, b: Any, cutoff: Any, options: Any) -> Tensor | None:
-    few = (
-        type(a) in _SEQUENCES
-        and type(b) in _SEQUENCES
-        and 0 < len(a) == len(b) <= MOST_STRINGS // 2
-    )
+def paired(a: Any, b: Any, cutoff: Any, options: Any) -> np.ndarray | None:
+    if type(a) is not list or type(b) is not list:
+        a, b = _listed(a), _listed(b)
+    few = 0 < len(a) == len(b) <= MOST_STRINGS // 2
     return _run(small.paired, a, b, len(a), cutoff, options) if few else None
 
 
 def within(a: Any, b: Any, radius: Any, options: Any) -> tuple[Tensor, ...] | None:
     """With no `b`, the pairs i < j of `a`."""
-    choices = a if b is None else b
-    few = type(a) in _SEQUENCES and type(choices) in _SEQUENCES
-    if not few or len(a) * len(choices) > MOST_PAIRS_TO_SIFT:
+    if (distances := matrix(a, a if b is None else b, radius, options)) is None:
         return None
-    if (found := all_pairs(a, choices, None, radius, options)) is None:
-        return None
-    distances, plan = found.numpy(), _plan(radius, **options)
-    i, j = (distances <= plan.rules[small.LIMIT]).nonzero()  # type: ignore[union-attr]
-    if b is None:
-        i, j = i[i < j], j[i < j]
-    return from_numpy(i.copy()), from_numpy(j.copy()), from_numpy(distances[i, j])
+    job = distances, _plan(radius, **options).rules, b is None  # type: ignore[union-attr]
+    count = small.count_matches(*job)
+    i, j, found = np.empty(count, INDEX), np.empty(count, INDEX), np.empty(count, distances.dtype)
+    if count:
+        small.list_matches(*job, i, j, found)
+    return from_numpy(i), from_numpy(j), from_numpy(found)
 
 
 def script(a: Any, b: Any) -> bytes | None:

@@ -11,6 +11,7 @@ from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import comparable
 from fuzzytorch.edit.kernels import bit_trace, cpu_pairs, table_pairs
+from fuzzytorch.edit.kernels.bit_columns import WAITING
 from fuzzytorch.edit.problem import Problem
 
 CELLS_HELD_WHOLE = 1 << 22
@@ -29,6 +30,7 @@ def _by_bits(problem: Problem, counts: np.ndarray, swaps: np.ndarray) -> Traces:
     a, b, stop, cells = problem.a, problem.b, stop_flag(), cpu_pairs.paired_cells(problem)
     sides, distances = comparable(a, b), np.empty(len(a), np.int32)
     if a.longest > 64:
+        distances[:] = WAITING
         cpu_pairs.count_edits(problem, sides, (0, 0), distances, cells, a.longest + b.longest)
     else:  # one strip, which no band would narrow
         distances[:] = a.longest + b.longest

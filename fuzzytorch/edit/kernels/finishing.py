@@ -55,9 +55,20 @@ def _finish_some(rule: Any, beyond: Vector, arrays: Any, at: Vector, *places: Ve
         write()
 
 
+@lanewise
+def _cut_off(beyond: Vector, arrays: Any, at: Vector, count: Vector) -> None:
+    arrays[3].store(at, xp.minimum(arrays[0].load(at, LANES, count), beyond), count)
+
+
 @kernel
 def finish(rule: Any, beyond: float, arrays: Any, columns: int, first: int, stop: int) -> None:
     """`arrays` is (counts, a's offsets, b's offsets, out); `out` may lie over `counts`."""
+    if (
+        rule[0] == rule[4] == 1 and rule[1] == PLAIN and beyond < 2**31
+    ):  # whole numbers, only cut off
+        for at in range(first, stop, LANES):
+            _cut_off(beyond, arrays, at, stop - at)
+        return
     while first < stop:
         i, j = divmod(first, columns) if columns else (first, first)
         count = min(stop - first, columns - j) if columns else stop - first

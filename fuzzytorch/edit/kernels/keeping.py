@@ -18,7 +18,8 @@ from fuzzytorch.edit.kernels.pruning import SLACK
 
 # SORTED writes each row in the order of the blocks and then rearranges it, which for short strings
 # is quicker than scattering single distances. NEAR scatters only what may be within the limit.
-SCATTER, SORTED, NEAR, NEAREST, WITHIN, WITHIN_SELF, WITHIN_SYMMETRIC = range(7)
+# HALF scatters one of each two mirrored places.
+SCATTER, HALF, SORTED, NEAR, NEAREST, WITHIN, WITHIN_SELF, WITHIN_SYMMETRIC = range(8)
 SCAN = 64  # a tile has this much room after its last distance
 NOBODY = np.iinfo(np.int64).max
 

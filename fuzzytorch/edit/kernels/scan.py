@@ -3,9 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from fuzzytorch.backend import objects
-from fuzzytorch.backend.jit import holding_gil, inlined, kernel
+from fuzzytorch.backend import vector as xp
+from fuzzytorch.backend.jit import holding_gil, inlined, kernel, subroutine
+from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.vector import Vector
 
 PADDING = 64  # symbols after the last, for kernels that read whole vectors
 AHEAD = 16  # objects that are on their way from memory
@@ -26,11 +30,55 @@ def pair_after(pairs: Any, i: int, j: int) -> tuple[int, int]:
     return i + (wraps or not pairs[1]), 0 if wraps else j + 1
 
 
+@lanewise
+def _at_most(values: Memory, place: Vector, mark: Vector) -> Vector:
+    return xp.lane_bits(values.load(place, 32, values.size - place) <= mark)
+
+
+@inlined
+def next_marked(out: Any, mark: int, pairs: Any, place: int, i: int, j: int) -> Any:
+    """The next place, and its pair, where `out` is at most a negative mark; or one past the end."""
+    place += 1
+    if place >= len(out) or out[np.uint64(place)] <= mark:
+        return (place, *pair_after(pairs, i, j))
+    while place < len(out):
+        found = _at_most(out, place, mark)
+        place += np.int64(trailing_zeros(found)) if found else 32
+        if found:
+            break
+    return (place, *pair_at(pairs, place))
+
+
 @inlined
 def span(offsets: Any, row: int) -> tuple[int, int]:
     """A sequence's start and length."""
     start = offsets[np.uint64(row)]
     return start, offsets[np.uint64(row + 1)] - start
+
+
+@inlined
+def _class_of(length: int) -> int:
+    """Below 256, and never falling with the length. One class is within a sixteenth of its lengths."""
+    shift = 59 - np.int64(leading_zeros(length | 16))
+    return np.minimum(16 * shift + (length >> shift), 255)
+
+
+@subroutine
+def order_by_length(offsets: Any, first: int, order: Any, tally: Any, lanes: int) -> None:
+    """Rows from `first`, nearly from shortest to longest if they overflow `lanes`. `tally` holds 256."""
+    if len(order) <= lanes:
+        for place in range(len(order)):
+            order[place] = first + place
+        return
+    tally[:], before = 0, 0
+    for row in range(first, first + len(order)):
+        tally[np.uint64(_class_of(span(offsets, row)[1]))] += 1
+    for at in range(len(tally)):
+        tally[at], before = before, before + tally[at]
+    for row in range(first, first + len(order)):
+        at = np.uint64(_class_of(span(offsets, row)[1]))
+        order[np.uint64(tally[at])] = row
+        tally[at] += 1
 
 
 @holding_gil

@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzzytorch.backend.scratch import BYTE, aligned_empty, scratch
 from fuzzytorch.edit.encoding import Encoded, offsets_of
-from fuzzytorch.edit.kernels import bit_masks
+from fuzzytorch.edit.kernels import bit_masks, sieve
 from fuzzytorch.edit.kernels.table_lanes import BLOCK_BYTES, STRIP, Workspace
 from fuzzytorch.edit.pricing import Prices
 
@@ -17,6 +17,7 @@ MOST_MASK_BYTES = 192 << 20  # kept with a collection, or else made and used a s
 PROFILE_BYTES = 8 << 20
 # Long choices may have more, so that rows for the letters of a text are not made over and over.
 COMMON_SYMBOLS, MOST_PROFILE_BYTES = 64, 96 << 20
+NO_TALLIES = np.empty(0, BYTE), np.empty(0, BYTE), np.nan
 
 
 class Segment(NamedTuple):
@@ -25,6 +26,7 @@ class Segment(NamedTuple):
     starts: np.ndarray
     scorers: Callable[[], tuple[Any, Any]]
     whole: bool = True
+    lanes: int = 0  # of a table's blocks
 
 
 def sorted_choices(choices: Encoded) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -128,7 +130,22 @@ def table_segment(prices: Prices, choices: Encoded, in_savings: bool) -> Segment
         )
         return None, (prices, workspace)
 
-    return Segment(starts, scorers)
+    return Segment(starts, scorers, lanes=lanes)
+
+
+def tallies(queries: Encoded, choices: Encoded, segment: Segment, least_cost: float) -> tuple:
+    """For the `sieve`: both sides', and the most edits that a unit of cost can buy."""
+    key = "tallies", segment.lanes
+    if (blocks := choices.tables.get(key)) is None:
+        blocks = np.zeros(sieve.workspace_size(len(choices)), BYTE)
+        sieve.tally_blocks(
+            (choices.ids, choices.offsets), choices.by_length, segment.starts, blocks
+        )
+        if segment.whole:
+            choices.tables[key] = blocks
+    own = np.zeros(len(queries) * sieve.TALLY, BYTE)
+    sieve.tally_queries((choices.renumber(queries), queries.offsets), own)
+    return own, blocks, 1 / least_cost
 
 
 def table_bytes(choices: Encoded) -> int:

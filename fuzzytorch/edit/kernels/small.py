@@ -14,17 +14,21 @@ from fuzzytorch.backend.jit import holding_gil, inlined, recast, subroutine
 from fuzzytorch.edit.kernels import (
     bit_front,
     bit_pairs,
+    bit_routes,
     bit_stream,
+    bit_strips,
     bit_trace,
     finishing,
     keeping,
     pruning,
     scan,
+    sieve,
     small_reading,
     table_front,
     table_pairs,
     table_stream,
 )
+from fuzzytorch.edit.kernels.bit_columns import WAITING
 from fuzzytorch.edit.kernels.small_reading import UNFIT
 from fuzzytorch.edit.kernels.small_work import (
     COUNTS,
@@ -48,7 +52,8 @@ from fuzzytorch.edit.pricing import DELETIONS, INSERTIONS, Prices, Side
 
 DONE, UNREAD = -3, -4
 # Past these, sorting and threads repay their preparation.
-MOST_TABLE_CELLS, MOST_STREAMED_CELLS, MOST_WORD_STEPS = 500_000, 3_500_000, 250_000
+MOST_TABLE_CELLS, MOST_STREAMED_CELLS, MOST_NANOSECONDS = 500_000, 3_500_000, 600_000
+FEW_NANOSECONDS = 5000
 FEWEST_STREAMED_PAIRS = 4
 
 _SAME = np.arange(256, dtype=np.int32)
@@ -125,17 +130,18 @@ def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out
 
 
 @inlined
-def _few_steps(sides: Any, pairs: int, bound: int) -> bool:
-    n, m = _mean_length(sides[0]), _mean_length(sides[1])
-    steps = 20 + (min(n, m) // 64 + 1) * max(n, m)
-    # Under a low bound most pairs end on their lengths, or within a few symbols.
-    return pairs * (4 + bound if 4 * bound + 12 < max(n, m) else steps) <= MOST_WORD_STEPS
+def _sizes(side: Any) -> Any:
+    offsets, longest = side[1], 0
+    for row in range(len(offsets) - 1):
+        longest = max(longest, scan.span(offsets, row)[1])
+    return len(offsets) - 1, offsets[-1] - offsets[0], longest
 
 
 @inlined
 def _count_pairs(
     kind: Any, whole: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any
 ) -> int:
+    """Those that are WAITING."""
     lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
     (a, b, longest), pairs, bound = sides, (np.int64(0), columns), np.int64(rules[BOUND])
     if not bit_pairs.score(kind, a, b, pairs, (bound, np.int64(LONGEST)), lanes, out, stop):
@@ -148,30 +154,52 @@ def _count_pairs(
 
 
 @inlined
+def _count_all(kind: Any, whole: Any, rules: Any, sides: Any, work: Any, out: Any) -> int:
+    (a, b, longest), bound = sides, np.int64(rules[BOUND])
+    olds, news = _sizes(a), (len(b[1]) - 1, b[1][-1] - b[1][0], longest)
+    time, route = bit_routes.quickest(len(kind), olds, news, bound, True)
+    # Until the rest is needed, a few short strings need not wait for it to compile.
+    if whole is None and (longest > bit_stream.LONGEST or time > FEW_NANOSECONDS):
+        return longest
+    if whole is not None:
+        waiting, each = len(out), bit_routes.for_a_pair(olds, news, bound)
+        if bit_routes.repays_sieving(olds, news, bound, min(time, waiting * each)):
+            most = bit_routes.most_untallied(olds, news, bound)
+            waiting = sieve.mark(
+                a, b, (np.int64(0), news[0]), bound, most, recast(work[LANES], np.uint8), out
+            )
+        if min(time, waiting * each) > MOST_NANOSECONDS:
+            return UNFIT
+        if waiting * each < time:
+            out[: len(out) if waiting == len(out) else 0] = WAITING
+            return _count_pairs(kind, whole, rules, sides, news[0], work, out)
+        if route != bit_routes.STREAM:
+            one = np.int64(1)
+            job = (
+                (kind, a, b, bound, (out, news[0], one))
+                if route == bit_routes.STRIPS
+                else (kind, b, a, bound, (out, one, news[0]))
+            )
+            lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
+            bit_strips.score(job, np.int64(0), len(job[2][1]) - 1, lanes, stop)
+            return DONE
+    bit_stream.stream((kind, a, b, bound, recast(work[MASKS], np.uint8), out), np.int64(0), news[0])
+    return DONE
+
+
+@inlined
 def _all_pairs(
     kind: Any, prices: Any, whole: Any, rules: Any, sides: Any, work: Any, counts: Any
 ) -> int:
-    (a, b, longest), bound = sides, np.int64(rules[BOUND])
-    rows, columns = len(a[1]) - 1, len(b[1]) - 1
-    if longest < 0:
-        return longest
+    if sides[2] < 0:
+        return sides[2]
     if prices is not None:
-        return DONE if _add_costs(prices, rules, sides, columns, work, counts) else UNFIT
+        return (
+            DONE if _add_costs(prices, rules, sides, len(sides[1][1]) - 1, work, counts) else UNFIT
+        )
     if kind is not None:
-        # A stream reads the whole of each choice, and needs enough of them to fill its lanes.
-        brief = max(12 * rows, 4 * bound + 12) <= _mean_length(b) and columns > 16
-        if longest <= bit_stream.LONGEST and not brief and rows <= 64 * columns:
-            if a[1][-1] * columns > MOST_STREAMED_CELLS * 4:
-                return UNFIT
-            job = kind, a, b, bound, recast(work[MASKS], np.uint8), counts
-            bit_stream.stream(job, np.int64(0), columns)
-        elif not _few_steps(sides, len(counts), bound):
-            return UNFIT
-        elif whole is None:
-            return longest
-        else:
-            _count_pairs(kind, whole, rules, sides, columns, work, counts)
-    return DONE
+        return _count_all(kind, whole, rules, sides, work, counts)
+    return UNFIT
 
 
 @inlined
@@ -221,8 +249,10 @@ def paired(
         if not _add_costs(prices, rules, sides, none, work, counts):
             return UNFIT
     if kind is not None:
-        if not _few_steps(sides, len(out), np.int64(rules[BOUND])):
+        each = bit_routes.for_a_pair(_sizes(sides[0]), _sizes(sides[1]), np.int64(rules[BOUND]))
+        if len(out) * each > MOST_NANOSECONDS:
             return UNFIT
+        counts[:] = WAITING
         refusal = _count_pairs(kind, whole, rules, sides, none, work, counts)
         if refusal != DONE:
             return refusal
@@ -258,6 +288,28 @@ def nearest(
     keeping.keep_rows(counts, (np.int64(0), rows), sides[0][1], block, _rule(rules), goal)
     keeping.sort_heaps(values, whose, k, rules[BEYOND], distances.reshape(-1))
     return DONE
+
+
+@holding_gil
+def count_matches(distances: Any, rules: Any, alone: bool) -> int:
+    """Of a finished matrix, or if it is of one side `alone`, of its pairs i < j."""
+    count, limit = 0, rules[LIMIT]
+    for i in range(len(distances)):
+        for j in range(i + 1 if alone else 0, distances.shape[1]):
+            count += distances[i, np.uint64(j)] <= limit
+    return count
+
+
+@holding_gil
+def list_matches(
+    distances: Any, rules: Any, alone: bool, rows: Any, columns: Any, out: Any
+) -> None:
+    count, limit = 0, rules[LIMIT]
+    for i in range(len(distances)):
+        for j in range(i + 1 if alone else 0, distances.shape[1]):
+            if distances[i, np.uint64(j)] <= limit:
+                rows[count], columns[count], out[count] = i, j, distances[i, j]
+                count += 1
 
 
 @holding_gil

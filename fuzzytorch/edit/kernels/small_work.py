@@ -6,22 +6,29 @@ from fuzzytorch.edit.kernels import (
     bit_front,
     bit_pairs,
     bit_stream,
+    bit_strips,
     keeping,
     scan,
+    sieve,
     table_pairs,
     table_stream,
 )
 from fuzzytorch.edit.kernels.bit_columns import WITH_SWAPS
 from fuzzytorch.edit.problem import LONGEST_IN_FLOAT32
 
-MOST_STRINGS, MOST_PAIRS, MOST_SYMBOLS = 1 << 13, 1 << 17, 1 << 19
+MOST_STRINGS, MOST_PAIRS, MOST_SYMBOLS = 1 << 13, 1 << 17, 1 << 21
 LONGEST, LONGEST_TRACED = LONGEST_IN_FLOAT32 // 2, 512
 MOST_KEPT = 1 << 12
 
+_LANES = max(
+    8 * bit_pairs.workspace_size(WITH_SWAPS, LONGEST),
+    8 * bit_strips.workspace_size(LONGEST),
+    sieve.workspace_size(MOST_STRINGS),
+)
 # One array is quicker to pass than several. These are the bytes of each part of `work`.
 _SIZES = (
     bit_stream.mask_bytes(256),
-    8 * bit_pairs.workspace_size(WITH_SWAPS, LONGEST),
+    _LANES + -_LANES % 64,
     8,
     4 * 257 + 60,
     *[8 * (MOST_STRINGS + 1)] * 3,

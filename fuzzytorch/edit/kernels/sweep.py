@@ -6,16 +6,18 @@ import numpy as np
 
 from fuzzytorch.backend.jit import kernel, subroutine
 from fuzzytorch.backend.stopping import stopped
-from fuzzytorch.edit.kernels import bit_lanes, table_lanes
+from fuzzytorch.edit.kernels import bit_lanes, sieve, table_lanes
 from fuzzytorch.edit.kernels.keeping import (
+    HALF,
     NEAR,
     NEAREST,
-    SCATTER,
     SORTED,
     WITHIN_SYMMETRIC,
     keep,
 )
 from fuzzytorch.edit.kernels.pruning import bound_for
+
+MIRRORED = 32  # rows that stay in cache together
 
 
 @subroutine
@@ -29,7 +31,15 @@ def _outwards(step: int, centre: int, count: int) -> int:
 
 @kernel
 def sweep(
-    bits: Any, table: Any, queries: Any, blocks: Any, rules: Any, buffers: Any, stop: Any, goal: Any
+    bits: Any,
+    table: Any,
+    tallies: Any,
+    queries: Any,
+    blocks: Any,
+    rules: Any,
+    buffers: Any,
+    stop: Any,
+    goal: Any,
 ) -> int:
     """One of the scorers `bits` and `table` is None. Returns the number of pairs within the limit."""
     (rows, offsets, batch_size), (order, ranks, lengths, starts, part, parts) = queries, blocks
@@ -54,7 +64,12 @@ def sweep(
                 bound, possible = bound_for(rules, limit, length, shortest, longest)
                 if mode >= NEAR and not possible:
                     continue
-                if mode == WITHIN_SYMMETRIC and last <= (length, query):
+                if mode in (WITHIN_SYMMETRIC, HALF) and last <= (length, query):
+                    continue
+                edits = bound / rule[0] * tallies[2]
+                if 0 <= edits * sieve.SYMBOLS_AN_EDIT < min(length, shortest) and sieve.rules_out(
+                    tallies, query, starts[block], len(members), np.int64(edits)
+                ):
                     continue
                 picks[picked], bounds[picked] = query, bound / rule[0]
                 targets[picked] = (
@@ -73,7 +88,7 @@ def sweep(
                 table_lanes.score_block(table, members, longest, chosen, out, stop)
             for pick in range(picked if mode != SORTED else 0):
                 query, at = picks[pick], targets[pick]
-                if mode == SCATTER:
+                if mode < SORTED:
                     row = matrix[query * columns :]
                     for lane in range(len(members)):
                         row[np.uint64(members[lane])] = tile[np.uint64(at + lane)]
@@ -88,3 +103,16 @@ def sweep(
             for column in range(columns):
                 row[column] = tile[ranks[column]]
     return found
+
+
+@kernel
+def mirror(matrix: Any, ranks: Any, first: int, stop: int) -> None:
+    """Complete those rows of a HALF matrix, which has each pair in the row of its earlier rank."""
+    size = len(ranks)
+    for top in range(first, stop, MIRRORED):
+        for j in range(size):
+            for i in range(top, min(top + MIRRORED, stop)):
+                own, other = np.uint64(i * size + j), np.uint64(j * size + i)
+                matrix[own] = matrix[other if ranks[np.uint64(j)] < ranks[np.uint64(i)] else own]
+    for i in range(first, stop):
+        matrix[i * size + i] = 0

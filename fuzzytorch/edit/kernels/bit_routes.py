@@ -1,0 +1,87 @@
+"""Which kernel counts the edits between all pairs soonest. Python and the kernels both ask.
+
+A side is (sequences, symbols, longest), `kind` is a length, and times are one thread's nanoseconds.
+"""
+
+from fuzzytorch.backend.jit import anywhere
+from fuzzytorch.edit.kernels import bit_stream, bit_strips, diagonals
+from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
+
+PAIRS, STREAM, STRIPS, STRIPS_BACKWARDS = range(4)
+NEVER = 1e30
+TALLYING = 0.6  # a symbol
+
+Sizes = tuple[int, int, int]
+
+
+@anywhere
+def _step(kind: int) -> float:
+    """One column of two to four registers."""
+    return 2.3 if kind == 1 else 3.4 + 0.8 * kind
+
+
+@anywhere
+def for_a_pair(a: Sizes, b: Sizes, bound: int) -> float:
+    """One that its lengths do not rule out, and that is unrelated."""
+    n, m = a[1] // a[0], b[1] // b[0]
+    if bound <= diagonals.ALWAYS_TRIED:
+        return 6.0 + bound
+    rows = min(n, m, 2 * bound + 6)
+    return 20.0 + 2 * (rows // 64 + 1) * min(max(n, m), rows + bound)
+
+
+@anywhere
+def _by_stream(kind: int, a: Sizes, b: Sizes, bound: int) -> float:
+    if b[2] > bit_stream.LONGEST:
+        return NEVER
+    bits = max(min(b[2], 2 * b[1] // b[0]), 8)
+    columns = min(a[1], a[0] * (2 * bound + 6)) + 4 * a[0]
+    return 1.6 * b[1] + 4 * b[0] + (b[0] * bits // (8 * BLOCK_BYTES) + 1) * columns * _step(kind)
+
+
+@anywhere
+def by_strips(kind: int, a: Sizes, b: Sizes) -> float:
+    if b[2] > bit_strips.LONGEST:
+        return NEVER
+    blocks, windows = b[0] // bit_strips.LANES + 1, b[0] // bit_strips.WINDOW + 1
+    columns = max(b[2], b[1] / bit_strips.LANES + windows * b[2] / 2)
+    strips = a[1] / bit_strips.STRIP + a[0] / 2
+    return (
+        6 * b[0] + columns * (4 + a[0] + strips * _step(kind)) + blocks * (20 * strips + 50 * a[0])
+    )
+
+
+@anywhere
+def quickest(kind: int, a: Sizes, b: Sizes, bound: int, in_bytes: bool) -> tuple[float, int]:
+    """The time and the route, among those that look at every pair in lanes."""
+    time, route = _by_stream(kind, a, b, bound), STREAM
+    if in_bytes:
+        forwards, backwards = by_strips(kind, a, b), by_strips(kind, b, a)
+        if min(forwards, backwards) < time:
+            return min(forwards, backwards), STRIPS if forwards <= backwards else STRIPS_BACKWARDS
+    return time, route
+
+
+def preparing_a_sweep(b: Sizes) -> float:
+    """Sorting the choices and making their masks."""
+    return 100_000 + 5 * b[1]
+
+
+def by_sweep(kind: int, a: Sizes, b: Sizes, bound: int, whole: bool) -> float:
+    rows, columns = (min(side[1] / side[0], 2 * bound + 16) for side in (a, b))
+    each = (1.0 if whole else 0.2) + 0.0011 * _step(kind) * rows * columns
+    return preparing_a_sweep(b) + a[0] * b[0] * each
+
+
+@anywhere
+def repays_sieving(a: Sizes, b: Sizes, bound: int, otherwise: float) -> bool:
+    """Whether the bound is so low that few pairs should be left, and looking costs little if not."""
+    looking = 0.3 * a[0] * (b[0] + 32) + (TALLYING * (a[1] + b[1]) if min(a[0], b[0]) > 3 else 0)
+    return 3 * bound * (a[0] + b[0]) < a[1] + b[1] and 1.5 * looking < otherwise
+
+
+@anywhere
+def most_untallied(a: Sizes, b: Sizes, bound: int) -> int:
+    """So few pairs are scored sooner than the symbols are tallied."""
+    tallying = 2 * TALLYING * (a[1] + b[1]) + 0.4 * a[0] * (b[0] + 32)  # it may well leave half
+    return int(tallying / for_a_pair(a, b, bound))

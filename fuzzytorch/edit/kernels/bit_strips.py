@@ -1,0 +1,168 @@
+"""Counting edits against choices of any length as they come, with no masks made for them.
+
+Each byte lane reads one choice. A query is taken 16 rows at a time, as two words whose masks are looked
+up by the halves of a symbol. Symbols are bytes, numbered alike, and both sides end in `scan.PADDING`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzytorch.backend import vector as xp
+from fuzzytorch.backend.jit import inlined, kernel, recast, subroutine
+from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
+from fuzzytorch.backend.stopping import stopped
+from fuzzytorch.backend.vector import Vector
+from fuzzytorch.edit.kernels import bit_columns
+from fuzzytorch.edit.kernels.bit_columns import NO_SUBSTITUTIONS
+from fuzzytorch.edit.kernels.scan import order_by_length, span
+
+LANES, STRIP, TILE = REGISTER_BYTES, 16, 16
+LONGEST = 4096  # choices whose columns stay in cache
+WINDOW, CLASSES = 1024, 256  # choices that are sorted together, and their classes of length
+SUMMED = 112  # columns whose carries fit a byte
+
+# The workspace starts with int64 facts, and goes on with these lines of LANES bytes for each column.
+STARTS, LENGTHS, ORDER, TALLY = 0, LANES, 2 * LANES, 2 * LANES + WINDOW
+FACTS = TALLY + CLASSES
+LOW, HIGH, CARRIES, LINES = 0, 1, 2, 5
+
+
+def workspace_size(longest: int) -> int:
+    return FACTS + (longest + TILE) * LINES * LANES // 8
+
+
+def _at(column: Any, line: int) -> Any:
+    return (column * LINES + line) * LANES
+
+
+@lanewise
+def _lay(kind: Any, ids: Memory, facts: Memory, lines: Memory, first: Vector) -> None:
+    """So many columns as a TILE has. A lane that has ended reads on, but never past the padding."""
+
+    def symbols(lane: int) -> Vector:
+        return ids.load(facts[STARTS + lane] + xp.minimum(first, facts[LENGTHS + lane]), TILE)
+
+    tiles = [xp.join([*map(symbols, range(lane, LANES, TILE))]) for lane in range(TILE)]
+    for k, column in enumerate(xp.transpose(tiles)):
+        lines.store(_at(first + k, LOW), column & 15)
+        lines.store(_at(first + k, HIGH), column >> 4)
+        for line, zero in enumerate(bit_columns.top_row(kind, column & 0), CARRIES):
+            lines.store(_at(first + k, line), zero)
+
+
+@lanewise
+def _start_strip(kind: Any, query: Memory, top: Vector) -> Any:
+    """Each word's tables and first column. Rows before the query's start pass everything through."""
+    halves = query.size.constant([*range(16), *range(0, 256, 16)], np.uint8)
+    parts = halves.constant([15] * 16 + [240] * 16)
+    tables, words = [], []
+    for first in range(0, STRIP, 8):
+        real = top.constant(255) << xp.minimum(xp.maximum(-(top + first), 0), 8)
+        table = halves & 0
+        for row in range(8):
+            symbol = query[xp.maximum(top + first + row, 0)]
+            table = table | xp.where(parts & symbol == halves, halves.constant(1 << row), 0)
+        table = table & real
+        tables.append([table.shuffle([at + i % 16 for i in range(LANES)]) for at in (0, 16)])
+        rises, *others = bit_columns.first_column(kind, query.full(0, LANES))
+        words.append([rises if len(kind) == len(NO_SUBSTITUTIONS) else rises & real, *others])
+    return tables, words
+
+
+@lanewise
+def _next_column(tables: Any, words: Any, lines: Memory, j: Vector) -> Any:
+    low, high = (lines.load(_at(j, line), LANES) for line in (LOW, HIGH))
+    carried = range(CARRIES, CARRIES + len(bit_columns.top_row(words[0], low)))
+    carries: Any = [lines.load(_at(j, line), LANES) for line in carried]
+    moved = []
+    for (by_low, by_high), word in zip(tables, words):
+        equal = xp.look_up(by_low, low) & xp.look_up(by_high, high)
+        word, carries = bit_columns.advance(equal, word, carries)
+        moved.append(word)
+    for line, carry in zip(carried, carries):
+        lines.store(_at(j, line), carry)
+    return moved
+
+
+@lanewise
+def _all_rises(facts: Memory, rows: Vector) -> Vector:
+    return facts.load(LENGTHS, LANES).to(np.int32) + rows
+
+
+@lanewise
+def _start_sum(totals: Vector, facts: Memory, first: Vector) -> Any:
+    left = facts.load(LENGTHS, LANES).to(np.int32) - first
+    left = xp.minimum(xp.maximum(left, 0), SUMMED).to(np.int8)
+    return left, (left & 0).view(np.uint8)
+
+
+@lanewise
+def _take_carries(kind: Any, sums: Any, lines: Memory, j: Vector) -> Any:
+    """Count what the last row lacks of a rise at this column, and clear it for the next query."""
+    (left, lacking), zeros = sums, bit_columns.top_row(kind, sums[1] & 0)
+    first, second = (lines.load(_at(j, CARRIES + k), LANES) for k in (0, min(len(kind) - 1, 1)))
+    for line, zero in enumerate(zeros, CARRIES):
+        lines.store(_at(j, line), zero)
+    return left - 1, lacking + xp.where(left > 0, first + second, 0)
+
+
+@lanewise
+def _end_sum(totals: Vector, sums: Any) -> Vector:
+    return totals - sums[1].to(np.int32)
+
+
+@lanewise
+def _keep(totals: Vector, facts: Memory) -> None:
+    facts.store(STARTS, totals)
+
+
+@inlined
+def _score_query(kind: Any, query: Any, width: int, facts: Any, lines: Any, stop: Any) -> None:
+    """Leaves the distances in place of the STARTS."""
+    for top in range(-(-len(query) % STRIP), len(query), STRIP):
+        if stopped(stop):
+            break
+        tables, words = _start_strip(kind, query, top)
+        for j in range(width):
+            words = _next_column(tables, words, lines, j)
+    totals = _all_rises(facts, len(query))
+    for first in range(0, width, SUMMED):
+        sums = _start_sum(totals, facts, first)
+        for j in range(first, min(first + SUMMED, width)):
+            sums = _take_carries(kind, sums, lines, j)
+        totals = _end_sum(totals, sums)
+    _keep(totals, facts)
+
+
+@subroutine
+def _score_block(job: Any, members: Any, work: Any, stop: Any) -> None:
+    kind, (a_ids, a_offsets), (b_ids, b_offsets), bound, (out, a_step, b_step) = job
+    facts, lines, width, shortest = work[:ORDER], recast(work[FACTS:], np.uint8), 0, 1 << 62
+    for lane in range(LANES):
+        start, length = span(b_offsets, members[min(lane, len(members) - 1)])
+        facts[STARTS + lane], facts[LENGTHS + lane] = start, length
+        width, shortest = max(width, length), min(shortest, length)
+    for first in range(0, width, TILE):
+        _lay(kind, b_ids, facts, lines, first)
+    for i in range(len(a_offsets) - 1):
+        query = a_ids[a_offsets[i] : a_offsets[i + 1]]
+        if max(len(query) - width, shortest - len(query)) > bound:
+            facts[STARTS : STARTS + LANES] = bound + 1
+        else:
+            _score_query(kind, query, np.int64(width), facts, lines, stop)
+        for lane in range(len(members)):
+            out[np.uint64(i * a_step + members[lane] * b_step)] = facts[STARTS + lane]
+
+
+@kernel
+def score(job: Any, first: int, last: int, work: Any, stop: Any) -> None:
+    """All of a against those choices. One that is past the bound may come out as another that is.
+
+    `job` is (kind, a, b, bound, (out, its step for a row of a, and for one of b)).
+    """
+    for start in range(first, last, WINDOW):
+        order = work[ORDER : ORDER + min(WINDOW, last - start)]
+        order_by_length(job[2][1], start, order, work[TALLY:FACTS], LANES)
+        for end in range(len(order), 0, -LANES):
+            _score_block(job, order[max(end - LANES, 0) : end], work, stop)

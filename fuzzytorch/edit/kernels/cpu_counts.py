@@ -1,0 +1,144 @@
+"""Launching the Numba kernels that count edits between all pairs, with neither side sorted first."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fuzzytorch.backend.scratch import BYTE, INDEX, INT32, scratch
+from fuzzytorch.backend.stopping import stop_flag
+from fuzzytorch.backend.threads import share
+from fuzzytorch.edit.encoding import LATIN_1, Encoded, comparable
+from fuzzytorch.edit.kernels import bit_routes, bit_stream, bit_strips, cpu_pairs, sieve
+from fuzzytorch.edit.kernels.bit_columns import WAITING
+from fuzzytorch.edit.problem import Problem
+
+# Streaming is the quicker for queries of so many symbols in all, or so many times the choices.
+MOST_STREAMED_SYMBOLS, MOST_STREAMED_STEPS = 1 << 11, 1 << 22
+LARGEST_STREAMED_ALPHABET = 1 << 14
+MOST_QUERIES_BY_PAIRS, MOST_CHOICES_BY_PAIRS = 3, 12
+SAMPLE = 8, 256  # rows and columns that show what a sieve leaves
+
+Pieces = Iterator[tuple[int, int]]
+
+
+def _streams(choices: Encoded) -> bool:
+    return (
+        choices.longest <= bit_stream.LONGEST and len(choices.alphabet) <= LARGEST_STREAMED_ALPHABET
+    )
+
+
+def is_light(problem: Problem) -> bool:
+    """Whether narrower lanes would save less than putting a whole matrix back in order costs."""
+    a, b = problem.a, problem.b
+    return len(a) >= 64 and len(b) >= 256 and max(a.longest, b.longest) <= 32 and _streams(b)
+
+
+def _sizes(offsets: np.ndarray, longest: int) -> bit_routes.Sizes:
+    return len(offsets) - 1, int(offsets[-1] - offsets[0]), longest
+
+
+class Counter:
+    """For costs that count edits. Those are symmetric, so `a` and `b` may be the problem's either way round."""
+
+    def __init__(self, problem: Problem, a: Encoded, b: Encoded) -> None:
+        self.problem, self.a, self.b, self.bound = problem, a, b, problem.bound
+        self.kind = problem.counting.kind  # type: ignore[union-attr]
+        self.sizes = _sizes(a.offsets, a.longest), _sizes(b.offsets, b.longest)
+
+    @cached_property
+    def sides(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return comparable(self.a, self.b)
+
+    def _quickest(self, sizes: Any) -> tuple[float, int]:
+        in_bytes = self.b.alphabet is LATIN_1 or len(self.b.alphabet) < 256
+        time, route = bit_routes.quickest(len(self.kind), *sizes, self.bound, in_bytes)
+        unfit = route == bit_routes.STREAM and not _streams(self.b)
+        return bit_routes.NEVER if unfit else time, route
+
+    def beats_sorting(self, whole: bool) -> bool:
+        """A sweep skips by length, unless the `whole` matrix must be written."""
+        (rows, symbols, _), (columns, _, _) = self.sizes
+        if _streams(self.b):
+            steps = symbols + rows
+            if steps <= MOST_STREAMED_SYMBOLS or steps * columns <= MOST_STREAMED_STEPS:
+                return True
+        elif rows <= MOST_QUERIES_BY_PAIRS or columns <= MOST_CHOICES_BY_PAIRS:
+            return True
+        sweeping = bit_routes.by_sweep(len(self.kind), *self.sizes, self.bound, whole)
+        each = bit_routes.for_a_pair(*self.sizes, self.bound)
+        if min(self._quickest(self.sizes)[0], rows * columns * each) < sweeping:
+            return True
+        # A sweep sieves too, and writes nothing for what it rules out.
+        sweeping = (
+            sweeping if whole else bit_routes.preparing_a_sweep(self.sizes[1]) - rows * columns
+        )
+        if not bit_routes.repays_sieving(*self.sizes, self.bound, sweeping):
+            return False
+        a, b = ((ids, offsets[: n + 1]) for (ids, offsets), n in zip(self.sides, SAMPLE))
+        out = np.empty((len(a[1]) - 1) * (len(b[1]) - 1), INT32)
+        most = bit_routes.most_untallied(*self.sizes, self.bound) * len(out) // (rows * columns)
+        left = self._sieve(a, b, most, out) / len(out)
+        return 1.5 * rows * columns * left * each < sweeping
+
+    def fill(self, first: int, stop: int, out: np.ndarray) -> None:
+        """Those rows of the matrix."""
+        ((ids, offsets), b), bound = self.sides, self.bound
+        a = ids, offsets[first : stop + 1]
+        sizes = _sizes(a[1], self.a.longest), self.sizes[1]
+        (time, route), columns = self._quickest(sizes), len(self.b)
+        waiting, each = len(out), bit_routes.for_a_pair(*sizes, bound)
+        if sieves := bit_routes.repays_sieving(*sizes, bound, min(time, waiting * each)):
+            waiting = self._sieve(a, b, bit_routes.most_untallied(*sizes, bound), out)
+        if waiting * each < time:
+            if not sieves:
+                out[:] = WAITING
+            cells = float(sizes[0][1]) * sizes[1][1] * waiting / len(out)
+            cpu_pairs.count_edits(
+                self.problem, self.sides, (first * columns, columns), out, cells, bound
+            )
+        elif route == bit_routes.STREAM:
+            self._stream(a, b, out, time)
+        elif route == bit_routes.STRIPS:
+            self._strips(a, b, (out, columns, 1), self.b.longest, time)
+        else:
+            self._strips(b, a, (out, 1, columns), self.a.longest, time)
+
+    def _sieve(self, a: Any, b: Any, most: int, out: np.ndarray) -> int:
+        rows, columns = len(a[1]) - 1, len(b[1]) - 1
+
+        def work(pieces: Pieces) -> int:
+            space = scratch("sieve", sieve.workspace_size(rows), BYTE)
+            return sum(sieve.mark(a, b, piece, self.bound, most, space, out) for piece in pieces)
+
+        seconds = 4e-10 * len(out) + 3e-10 * b[1][-1]
+        return sum(share(work, columns, seconds, multiple=sieve.COLUMNS))
+
+    def _stream(self, a: Any, b: Any, out: np.ndarray, nanoseconds: float) -> None:
+        size = bit_stream.mask_bytes(
+            len(self.b.alphabet) + (self.a.alphabet is not self.b.alphabet)
+        )
+
+        def work(pieces: Pieces) -> None:
+            masks = scratch("stream", size, BYTE)[:size]
+            for piece in pieces:
+                bit_stream.stream((self.kind, a, b, self.bound, masks, out), *piece)
+
+        share(work, len(self.b), nanoseconds * 1e-9, multiple=64)
+
+    def _strips(self, a: Any, b: Any, target: Any, longest: int, nanoseconds: float) -> None:
+        """Threads share the choices, or the queries where the choices make too few blocks."""
+        (out, a_step, b_step), rows, columns = target, len(a[1]) - 1, len(b[1]) - 1
+        by_rows, stop = columns < 8 * bit_strips.LANES and rows > 1, stop_flag()
+
+        def work(pieces: Pieces) -> None:
+            space = scratch("strips", bit_strips.workspace_size(longest), INDEX)
+            for piece in pieces:
+                (first, last), own = (piece, (0, columns)) if by_rows else ((0, rows), piece)
+                queries, place = (a[0], a[1][first : last + 1]), out[first * a_step :]
+                job = self.kind, queries, b, self.bound, (place, a_step, b_step)
+                bit_strips.score(job, *own, space, stop)
+
+        total, multiple = (rows, 1) if by_rows else (columns, 4 * bit_strips.LANES)
+        share(work, total, nanoseconds * 1e-9, multiple=multiple, stop=stop)

@@ -1,0 +1,126 @@
+"""Ruling pairs out by how often each symbol occurs in them, wherever it stands.
+
+A tally has a count for each bin of symbols, and the length. One edit changes it by at most 2 in all.
+Counts wrap in a byte, which can only make a difference look smaller. The choices' tallies lie bin by bin.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzytorch.backend import vector as xp
+from fuzzytorch.backend.jit import inlined, kernel, subroutine
+from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
+from fuzzytorch.backend.vector import Vector
+from fuzzytorch.edit.kernels.bit_columns import WAITING
+from fuzzytorch.edit.kernels.scan import span
+
+LANES, BINS = REGISTER_BYTES, 32
+TALLY = BINS + 1
+COLUMNS = 256  # of a matrix, whose tallies stay in cache
+SYMBOLS_AN_EDIT = 4  # under a looser bound, too many unrelated pairs pass
+
+
+def workspace_size(rows: int) -> int:
+    return (COLUMNS + rows) * TALLY
+
+
+@inlined
+def _tally(side: Any, row: int, out: Any, at: int, step: int) -> None:
+    """Onto zeros."""
+    start, length = span(side[1], row)
+    for position in range(start, start + length):
+        out[np.uint64(at + (side[0][np.uint64(position)] & BINS - 1) * step)] += 1
+    out[np.uint64(at + BINS * step)] = length
+
+
+@kernel
+def tally_queries(side: Any, out: Any) -> None:
+    for row in range(len(side[1]) - 1):
+        _tally(side, row, out, row * TALLY, np.int64(1))
+
+
+@kernel
+def tally_blocks(side: Any, order: Any, starts: Any, out: Any) -> None:
+    for block in range(len(starts) - 1):
+        first, count = starts[block], starts[block + 1] - starts[block]
+        for lane in range(count):
+            _tally(side, order[first + lane], out, first * TALLY + lane, count)
+
+
+def _near(query: Any, choices: Any, step: Vector, bound: Vector) -> Vector:
+    (own, at), (tallies, first) = query, choices
+    gaps = [
+        xp.abs((tallies.load(first + step * k, LANES) - own[at + k]).view(np.int8)).view(np.uint8)
+        for k in range(TALLY)
+    ]
+    total = gaps[0]
+    for gap in gaps[1:]:
+        total = total.call("uadd.sat", gap)
+    return total <= xp.minimum(2 * bound, 255)
+
+
+@lanewise
+def _near_lanes(query: Any, choices: Any, step: Vector, bound: Vector, count: Vector) -> Vector:
+    lanes = count.constant(list(range(LANES)), np.uint8)
+    return xp.any_lane(_near(query, choices, step, bound) & (lanes < xp.minimum(count, LANES)))
+
+
+@subroutine
+def rules_out(tallies: Any, row: int, first: int, count: int, bound: int) -> bool:
+    """Whether a query is past the bound from the whole of one of `tally_blocks`, which end in LANES spare."""
+    for lane in range(0, count, LANES):
+        choices = tallies[1], first * TALLY + lane
+        if _near_lanes((tallies[0], row * TALLY), choices, count, bound, count - lane):
+            return False
+    return True
+
+
+def _mark(near: Vector, bound: Vector, out: Memory, at: Vector, count: Vector) -> Vector:
+    out.store(at, xp.where(near, WAITING, bound.to(np.int32) + 1), count)
+    own = count.constant(-1, np.uint64) >> 64 - xp.minimum(count, LANES).view(np.uint64)
+    return xp.popcount(xp.lane_bits(near) & own).view(np.int64)
+
+
+@lanewise
+def _mark_by_length(length: Vector, offsets: Memory, j: Vector, bound: Vector, *target: Any) -> Any:
+    starts, ends = (offsets.load(j + k, LANES, target[-1]) for k in (0, 1))
+    return _mark(xp.abs((ends - starts).to(np.int32) - length) <= bound, bound, *target)
+
+
+@lanewise
+def _mark_by_tally(work: Memory, row: Vector, lane: Vector, bound: Vector, *target: Any) -> Vector:
+    query, choices = (work, (COLUMNS + row) * TALLY), (work, lane * TALLY)
+    return _mark(_near(query, choices, row.constant(LANES), bound), bound, *target)
+
+
+@kernel
+def mark(a: Any, b: Any, columns: Any, bound: int, most: int, work: Any, out: Any) -> int:
+    """Fill the `columns`, (first, stop), of a matrix with WAITING or one past the bound, and count the first.
+
+    Symbols are tallied only where lengths would leave more pairs than `most` in the whole matrix.
+    """
+    (first, stop), rows, width, waiting = columns, len(a[1]) - 1, len(b[1]) - 1, 0
+    for i in range(rows):
+        for j in range(first, stop, LANES):
+            waiting += _mark_by_length(
+                span(a[1], i)[1], b[1], j, bound, out, i * width + j, stop - j
+            )
+        if waiting * width > most * (stop - first):
+            break
+    else:
+        return waiting
+    work[COLUMNS * TALLY : (COLUMNS + rows) * TALLY], waiting = 0, 0
+    tally_queries(a, work[COLUMNS * TALLY :])
+    for start in range(first, stop, COLUMNS):
+        count = min(COLUMNS, stop - start)
+        work[: min(count + LANES, COLUMNS) * TALLY] = 0
+        for lane in range(count):
+            _tally(
+                b, start + lane, work, lane // LANES * LANES * TALLY + lane % LANES, np.int64(LANES)
+            )
+        for i in range(rows):
+            for lane in range(0, count, LANES):
+                at = i * width + start + lane
+                waiting += _mark_by_tally(work, i, lane, bound, out, at, count - lane)
+    return waiting
