@@ -150,12 +150,15 @@ class Problem:
         )
 
     @property
-    def bound(self) -> int:
-        """A count of edits above this is surely past the cutoff."""
+    def bounds(self) -> tuple[int, float]:
+        """More edits than these are surely past the cutoff: in any pair, and for each symbol of one side."""
         span = self.a.longest + self.b.longest
         divisor = (1, max(self.a.longest, self.b.longest), span)[self.normalisation]
-        most = self.limit / self.counting.cost * divisor * self.denominator  # type: ignore[union-attr]
-        return int(min(most * (1 + 1e-6), span)) if span else 0
+        edits = self.limit / self.counting.cost * self.denominator * (1 + 1e-6)  # type: ignore[union-attr]
+        # The other side can be longer only by as many symbols as there are edits.
+        share = edits / (1 - edits) if self.normalisation and edits < 1 else math.inf
+        most = int(min(edits * divisor, span)) if span else 0
+        return most, share * (2 if self.normalisation == BY_SUM else 1)
 
     @property
     def beyond(self) -> float:

@@ -54,8 +54,8 @@ def test_every_route(monkeypatch, threads, kind, rows, columns, shortest, longes
     (costs, scorer, each), both = KINDS[kind], family(rows + columns, shortest, longest, alphabet)
     a, b = both[:rows], both[rows:]
     expected = process.cdist(a, b, scorer=scorer.distance).astype(int) * each
-    longer = np.maximum.outer(list(map(len, a)), list(map(len, b))).clip(1)
-    shares = (expected / longer).astype(np.float32)
+    lengths = list(map(len, a)), list(map(len, b))
+    shares = (expected / np.maximum.outer(*lengths).clip(1)).astype(np.float32)
     for choices in (b, prepared(b)):
         assert_array_equal(edit.cdist(a, choices, costs=costs), expected)
         for cutoff in (0, 3, 20, longest // 2):
@@ -63,6 +63,9 @@ def test_every_route(monkeypatch, threads, kind, rows, columns, shortest, longes
             assert_array_equal(found, expected.clip(max=cutoff + 1))
         found = edit.cdist(a, choices, costs=costs, normalize=True, cutoff=0.25)
         assert_array_equal(found, np.where(shares <= 0.25, shares, np.inf))
+        of_both = (expected / np.add.outer(*lengths).clip(1)).astype(np.float32)
+        found = edit.cdist(a, choices, costs=costs, normalize="sum", cutoff=0.125)
+        assert_array_equal(found, np.where(of_both <= 0.125, of_both, np.inf))
         nearest = edit.topk(a, choices, 2, costs=costs, normalize=True).indices
         assert_array_equal(nearest, shares.argsort(1, kind="stable")[:, :2])
         assert_array_equal(edit.within(a, choices, 6, costs=costs)[:2], (expected <= 6).nonzero())
@@ -71,6 +74,8 @@ def test_every_route(monkeypatch, threads, kind, rows, columns, shortest, longes
     for cutoff in (None, 0, 3, 20, 70):
         found = edit.paired(olds, news, costs=costs, cutoff=cutoff)
         assert_array_equal(found, expected[i, j].clip(max=None if cutoff is None else cutoff + 1))
+    found = edit.paired(olds, news, costs=costs, normalize=True, cutoff=0.25)
+    assert_array_equal(found, np.where(shares <= 0.25, shares, np.inf)[i, j])
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import inlined
+from fuzzytorch.backend.jit import anywhere, inlined
 from fuzzytorch.backend.lanes import REGISTER_BYTES
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
@@ -74,3 +74,9 @@ def band(least_slant: int, most_slant: int, bound: int) -> tuple[int, int]:
     A slant is rows - columns of a whole table. A transposition looks one diagonal further.
     """
     return (least_slant - bound) // 2 - 1, (most_slant + bound) // 2 + 1
+
+
+@anywhere
+def bound_at(bounds: tuple[int, float], length: int) -> int:
+    """From `Problem.bounds`, for a pair with one sequence of that length."""
+    return int(min(bounds[0], bounds[1] * max(length, 1)))

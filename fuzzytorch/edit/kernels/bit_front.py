@@ -166,7 +166,7 @@ def _distance(kind: Any, pattern: Any, text: Any, enough: int, buffers: Any, sto
 
 @kernel
 def score(
-    kind: Any, a: Any, b: Any, pairs: Any, bound: int, buffers: Any, out: Any, stop: Any
+    kind: Any, a: Any, b: Any, pairs: Any, bounds: Any, buffers: Any, out: Any, stop: Any
 ) -> None:
     """The pairs that `out` marks as TOO_LONG. `buffers` is a zero for each symbol, and a workspace."""
     (a_ids, a_offsets), (b_ids, b_offsets) = a, b
@@ -175,4 +175,6 @@ def score(
             i, j = pair_at(pairs, pair)
             x, y = a_ids[a_offsets[i] : a_offsets[i + 1]], b_ids[b_offsets[j] : b_offsets[j + 1]]
             x, y = (x, y) if len(x) > len(y) else (y, x)  # only the last strip has idle lanes
-            out[pair] = _distance(kind, x, y, bound + 1, buffers, stop)
+            out[pair] = _distance(
+                kind, x, y, bit_columns.bound_at(bounds, len(y)) + 1, buffers, stop
+            )

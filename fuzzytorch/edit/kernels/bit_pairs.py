@@ -32,7 +32,7 @@ CHUNK, UNROLLED = 32, 8  # columns whose masks are made together, and without a 
 FRONT_START, FRONT_STEP = (1000, 2.0) if REGISTER_BYTES == 64 else (100, 0.6)
 
 # The workspace is int64 lines of LANES: facts about each pair, a chunk's masks and carries, the column.
-PAIR, SWAPPED, CUT, ROW_START, ROWS, COLUMN_START, COLUMNS, MASKS = range(8)
+PAIR, BOUND, CUT, SWAPPED, ROW_START, COLUMN_START, ROWS, COLUMNS, MASKS = range(9)
 CARRIES = MASKS + CHUNK
 STATE = CARRIES + 3 * CHUNK
 
@@ -108,13 +108,12 @@ def _add_rises(kind: Any, work: Memory, word: Vector) -> None:
 
 
 @subroutine
-def _score_lanes(kind: Any, a: Any, b: Any, count: int, bound: int, work: Any, stop: Any) -> None:
+def _score_lanes(kind: Any, a: Any, b: Any, count: int, work: Any, stop: Any) -> None:
     words = width = above = below = 0
     for lane in range(count):
         rows, columns = work[ROWS * LANES + lane], work[COLUMNS * LANES + lane]
-        band = bit_columns.band(
-            rows - columns, rows - columns, min(bound, bit_columns.greatest(kind, rows, columns))
-        )
+        bound = min(work[BOUND * LANES + lane], bit_columns.greatest(kind, rows, columns))
+        band = bit_columns.band(rows - columns, rows - columns, bound)
         words, width = max(words, (rows + 63) // 64), max(width, columns)
         above, below = min(above, band[0]), max(below, band[1])
     for word in range(words):
@@ -172,12 +171,12 @@ def _tier(rows: int, columns: int) -> int:
 
 
 @inlined
-def _quicker_alone(work: Any, count: int, bound: int) -> bool:
+def _quicker_alone(work: Any, count: int) -> bool:
     """Whether a wavefront for each of a block's pairs would take fewer steps than the block."""
     together, alone = 0, 0.0
     for lane in range(count):
         rows, columns = work[ROWS * LANES + lane], work[COLUMNS * LANES + lane]
-        together = max(together, (min(rows, bound) // 64 + 1) * columns)
+        together = max(together, (min(rows, work[BOUND * LANES + lane]) // 64 + 1) * columns)
         alone += FRONT_START + FRONT_STEP * (columns // STRIP + 1) * rows + columns / 4
     return alone < together
 
@@ -188,19 +187,21 @@ def score(
 ) -> int:
     """Fill `out` where it is WAITING, but mark the pairs for a wavefront as TOO_LONG, and count those.
 
-    `limits` is (bound, most rows). A distance past the bound may come out as another that is: the
+    `limits` is (bounds, most rows). A distance past the bound may come out as another that is: the
     first few rows of a pair are tried by themselves, since distances never fall along a diagonal.
     Each pass over the pairs takes one tier of them.
     """
-    (a_ids, a_offsets), (b_ids, b_offsets), (bound, most_rows) = a, b, limits
-    left_over, trial = 0, 2 * bound + 6
-    again = not diagonals.settle(kind, a, b, pairs, bound, work, out, stop)
+    (a_ids, a_offsets), (b_ids, b_offsets), (bounds, most_rows) = a, b, limits
+    left_over = 0
+    again = not diagonals.settle(kind, a, b, pairs, bounds, work, out, stop)
     while again and not stopped(stop):
         count, tier, again = 0, -1, False
         coming = next_marked(out, UNSURE, pairs, np.int64(-1), *pair_at(pairs, np.int64(-1)))
         while coming[0] < len(out):
             (pair, x, y), coming = coming, next_marked(out, UNSURE, pairs, *coming)
             (i, n), (j, m) = span(a_offsets, x), span(b_offsets, y)
+            bound = bit_columns.bound_at(bounds, n)
+            trial = 2 * bound + 6
             i, n, j, m = _without_common_ends(a_ids, i, n, b_ids, j, m)
             cut = 0 if out[pair] == UNSURE or min(n, m) < 2 * trial else min(n, m) - trial
             rows, columns = min(n, m) - cut, max(n, m) - cut
@@ -210,27 +211,20 @@ def score(
             elif 0 <= tier != own:
                 again = True
             else:
-                facts = (
-                    pair,
-                    np.int64(m < n),
-                    cut,
-                    j if m < n else i,
-                    rows,
-                    i if m < n else j,
-                    columns,
-                )
+                sides = (np.int64(1), j, i) if m < n else (np.int64(0), i, j)
+                facts = (pair, bound, cut, *sides, rows, columns)
                 for line in range(MASKS):
                     work[line * LANES + count] = facts[line]
                 count, tier = count + 1, own
             if count == LANES or (count and coming[0] >= len(out)):
-                alone = _quicker_alone(work, count, bound)
+                alone = _quicker_alone(work, count)
                 if alone:
                     left_over += count
                 else:
-                    _score_lanes(kind, a_ids, b_ids, np.int64(count), bound, work, stop)
+                    _score_lanes(kind, a_ids, b_ids, np.int64(count), work, stop)
                 for lane in range(count):
                     distance = TOO_LONG if alone else work[COLUMNS * LANES + lane]
-                    if work[CUT * LANES + lane] and 0 <= distance <= bound:
+                    if work[CUT * LANES + lane] and 0 <= distance <= work[BOUND * LANES + lane]:
                         distance, again = UNSURE, True
                     out[work[PAIR * LANES + lane]] = distance
                 count = 0

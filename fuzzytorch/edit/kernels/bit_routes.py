@@ -24,8 +24,8 @@ def _step(kind: int) -> float:
 def for_a_pair(a: Sizes, b: Sizes, bound: int) -> float:
     """One that its lengths do not rule out, and that is unrelated."""
     n, m = a[1] // a[0], b[1] // b[0]
-    if bound <= diagonals.ALWAYS_TRIED:
-        return 6.0 + bound
+    if bound <= diagonals.ALWAYS_TRIED or 3 * bound < min(n, m, 3 * diagonals.MOST_COMPARED):
+        return 6.0 + 1.5 * bound
     rows = min(n, m, 2 * bound + 6)
     return 20.0 + 2 * (rows // 64 + 1) * min(max(n, m), rows + bound)
 

@@ -7,7 +7,7 @@ import numpy as np
 from fuzzytorch.backend.jit import kernel, subroutine
 from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.vector import Vector
-from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, first_rows
+from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, bound_at, first_rows
 from fuzzytorch.edit.kernels.bit_lanes import score_short
 from fuzzytorch.edit.kernels.bit_masks import FIRST_SYMBOL, OWN_BITS, word_bits
 
@@ -38,15 +38,18 @@ def _clear(masks: Memory, row: Vector) -> None:
 
 @subroutine
 def _score(word: Any, job: Any, first: int, last: int) -> None:
-    kind, (a_ids, a_offsets), (b_ids, b_offsets), bound, masks, out = job
+    kind, (a_ids, a_offsets), (b_ids, b_offsets), bounds, masks, out = job
+    longest = 0
     for j in range(first, last):
-        bit = np.uint64(1)
+        bit, longest = np.uint64(1), max(longest, b_offsets[j + 1] - b_offsets[j])
         for position in range(b_offsets[j], b_offsets[j + 1]):
             _mark(masks, word, b_ids[np.uint64(position)], j - first, bit)
             bit += bit
         _mark_own(masks, word, j - first, b_offsets[j + 1] - b_offsets[j])
     for i in range(len(a_offsets) - 1):
         query, target = a_ids[a_offsets[i] : a_offsets[i + 1]], i * (len(b_offsets) - 1) + first
+        # What ends early must stay past the cutoff when it is divided by the longest choice's length.
+        bound = bound_at(bounds, max(len(query), longest))
         score_short(kind, word, (masks, 0, None), query, bound, (out, target, last - first))
     _clear(masks, OWN_BITS)
     if b_offsets[last] - b_offsets[first] < len(masks) // BLOCK_BYTES:
@@ -61,7 +64,7 @@ def _score(word: Any, job: Any, first: int, last: int) -> None:
 def stream(job: Any, first: int, stop: int) -> None:
     """All of a against those choices, into `out`, whose rows have room for all of b.
 
-    `job` is (kind, a, b, bound, masks, out). Both sides number their symbols alike, and `masks`,
+    `job` is (kind, a, b, bounds, masks, out). Both sides number their symbols alike, and `masks`,
     which has a row for each, is zero and is left so.
     """
     offsets = job[2][1]

@@ -23,7 +23,8 @@ WINDOW, CLASSES = 1024, 256  # choices that are sorted together, and their class
 SUMMED = 112  # columns whose carries fit a byte
 
 # The workspace starts with int64 facts, and goes on with these lines of LANES bytes for each column.
-STARTS, LENGTHS, ORDER, TALLY = 0, LANES, 2 * LANES, 2 * LANES + WINDOW
+STARTS, LENGTHS, DISTANCES, ORDER = range(0, 4 * LANES, LANES)
+TALLY = ORDER + WINDOW
 FACTS = TALLY + CLASSES
 LOW, HIGH, CARRIES, LINES = 0, 1, 2, 5
 
@@ -114,12 +115,12 @@ def _end_sum(totals: Vector, sums: Any) -> Vector:
 
 @lanewise
 def _keep(totals: Vector, facts: Memory) -> None:
-    facts.store(STARTS, totals)
+    facts.store(DISTANCES, totals)
 
 
 @inlined
 def _score_query(kind: Any, query: Any, width: int, facts: Any, lines: Any, stop: Any) -> None:
-    """Leaves the distances in place of the STARTS."""
+    """A choice that is longer than `width` has the rest of its symbols inserted."""
     for top in range(-(-len(query) % STRIP), len(query), STRIP):
         if stopped(stop):
             break
@@ -137,29 +138,33 @@ def _score_query(kind: Any, query: Any, width: int, facts: Any, lines: Any, stop
 
 @subroutine
 def _score_block(job: Any, members: Any, work: Any, stop: Any) -> None:
-    kind, (a_ids, a_offsets), (b_ids, b_offsets), bound, (out, a_step, b_step) = job
+    kind, (a_ids, a_offsets), (b_ids, b_offsets), bounds, (out, a_step, b_step) = job
     facts, lines, width, shortest = work[:ORDER], recast(work[FACTS:], np.uint8), 0, 1 << 62
     for lane in range(LANES):
         start, length = span(b_offsets, members[min(lane, len(members) - 1)])
         facts[STARTS + lane], facts[LENGTHS + lane] = start, length
         width, shortest = max(width, length), min(shortest, length)
-    for first in range(0, width, TILE):
-        _lay(kind, b_ids, facts, lines, first)
+    laid = np.int64(0)
     for i in range(len(a_offsets) - 1):
         query = a_ids[a_offsets[i] : a_offsets[i + 1]]
+        bound = bit_columns.bound_at(bounds, len(query))
         if max(len(query) - width, shortest - len(query)) > bound:
-            facts[STARTS : STARTS + LANES] = bound + 1
+            facts[DISTANCES:ORDER] = bounds[0] + 1
         else:
-            _score_query(kind, query, np.int64(width), facts, lines, stop)
+            needed = min(width, len(query) + bound)
+            while laid < needed:
+                _lay(kind, b_ids, facts, lines, laid)
+                laid += TILE
+            _score_query(kind, query, needed, facts, lines, stop)
         for lane in range(len(members)):
-            out[np.uint64(i * a_step + members[lane] * b_step)] = facts[STARTS + lane]
+            out[np.uint64(i * a_step + members[lane] * b_step)] = facts[DISTANCES + lane]
 
 
 @kernel
 def score(job: Any, first: int, last: int, work: Any, stop: Any) -> None:
     """All of a against those choices. One that is past the bound may come out as another that is.
 
-    `job` is (kind, a, b, bound, (out, its step for a row of a, and for one of b)).
+    `job` is (kind, a, b, bounds, (out, its step for a row of a, and for one of b)).
     """
     for start in range(first, last, WINDOW):
         order = work[ORDER : ORDER + min(WINDOW, last - start)]

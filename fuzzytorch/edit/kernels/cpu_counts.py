@@ -11,7 +11,7 @@ from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import LATIN_1, Encoded, comparable
 from fuzzytorch.edit.kernels import bit_routes, bit_stream, bit_strips, cpu_pairs, sieve
-from fuzzytorch.edit.kernels.bit_columns import WAITING
+from fuzzytorch.edit.kernels.bit_columns import WAITING, bound_at
 from fuzzytorch.edit.problem import Problem
 
 # Streaming is the quicker for queries of so many symbols in all, or so many times the choices.
@@ -43,7 +43,8 @@ class Counter:
     """For costs that count edits. Those are symmetric, so `a` and `b` may be the problem's either way round."""
 
     def __init__(self, problem: Problem, a: Encoded, b: Encoded) -> None:
-        self.problem, self.a, self.b, self.bound = problem, a, b, problem.bound
+        self.problem, self.a, self.b, self.bounds = problem, a, b, problem.bounds
+        self.bound = bound_at(self.bounds, int(a.offsets[-1]) // len(a))  # of a typical pair
         self.kind = problem.counting.kind  # type: ignore[union-attr]
         self.sizes = _sizes(a.offsets, a.longest), _sizes(b.offsets, b.longest)
 
@@ -96,7 +97,7 @@ class Counter:
                 out[:] = WAITING
             cells = float(sizes[0][1]) * sizes[1][1] * waiting / len(out)
             cpu_pairs.count_edits(
-                self.problem, self.sides, (first * columns, columns), out, cells, bound
+                self.problem, self.sides, (first * columns, columns), out, cells, self.bounds
             )
         elif route == bit_routes.STREAM:
             self._stream(a, b, out, time)
@@ -110,7 +111,7 @@ class Counter:
 
         def work(pieces: Pieces) -> int:
             space = scratch("sieve", sieve.workspace_size(rows), BYTE)
-            return sum(sieve.mark(a, b, piece, self.bound, most, space, out) for piece in pieces)
+            return sum(sieve.mark(a, b, piece, self.bounds, most, space, out) for piece in pieces)
 
         seconds = 4e-10 * len(out) + 3e-10 * b[1][-1]
         return sum(share(work, columns, seconds, multiple=sieve.COLUMNS))
@@ -123,7 +124,7 @@ class Counter:
         def work(pieces: Pieces) -> None:
             masks = scratch("stream", size, BYTE)[:size]
             for piece in pieces:
-                bit_stream.stream((self.kind, a, b, self.bound, masks, out), *piece)
+                bit_stream.stream((self.kind, a, b, self.bounds, masks, out), *piece)
 
         share(work, len(self.b), nanoseconds * 1e-9, multiple=64)
 
@@ -137,7 +138,7 @@ class Counter:
             for piece in pieces:
                 (first, last), own = (piece, (0, columns)) if by_rows else ((0, rows), piece)
                 queries, place = (a[0], a[1][first : last + 1]), out[first * a_step :]
-                job = self.kind, queries, b, self.bound, (place, a_step, b_step)
+                job = self.kind, queries, b, self.bounds, (place, a_step, b_step)
                 bit_strips.score(job, *own, space, stop)
 
         total, multiple = (rows, 1) if by_rows else (columns, 4 * bit_strips.LANES)

@@ -51,9 +51,9 @@ def _front_buffers(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 
 
 def count_edits(
-    problem: Problem, sides: Any, pairs: tuple[int, int], out: Any, cells: float, bound: int
+    problem: Problem, sides: Any, pairs: tuple[int, int], out: Any, cells: float, bounds: Any
 ) -> None:
-    """Fill what is WAITING for `pairs`, as `scan.pair_at` reads them. Counts up to `bound` are exact."""
+    """Fill what is WAITING for `pairs`, as `scan.pair_at` reads them. Counts within `bounds` are exact."""
     kind, stop = problem.counting.kind, stop_flag()  # type: ignore[union-attr]
     most_rows = min(problem.a.longest, problem.b.longest, MOST_ROWS_FOR_BIT_LANES)
 
@@ -62,9 +62,9 @@ def count_edits(
         buffers = None
         for start, end in pieces:
             own, part = (pairs[0] + start, pairs[1]), out[start:end]
-            if bit_pairs.score(kind, *sides, own, (bound, most_rows), lanes, part, stop):
+            if bit_pairs.score(kind, *sides, own, (bounds, most_rows), lanes, part, stop):
                 buffers = buffers or _front_buffers(problem)
-                bit_front.score(kind, *sides, own, bound, buffers, part, stop)
+                bit_front.score(kind, *sides, own, bounds, buffers, part, stop)
 
     multiple = bit_pairs.LANES if most_rows < 1024 or len(out) > 256 else 1
     share(work, len(out), len(out) * 1e-8 + cells * 8e-12, multiple=multiple, stop=stop)
@@ -148,7 +148,7 @@ def paired(problem: Problem) -> np.ndarray:
     out: np.ndarray = np.empty(len(a), np.int32 if problem.counting else problem.working)
     if problem.counting:
         out[:] = WAITING
-        count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bound)
+        count_edits(problem, comparable(a, b), (0, 0), out, paired_cells(problem), problem.bounds)
     elif cpu_stream.loses_to_sorting(problem):
         out[:] = table_pairs.UNDONE
         out = _sorted_or_singly(problem, out)

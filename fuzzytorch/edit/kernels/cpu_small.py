@@ -54,16 +54,16 @@ def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | 
     if triton_device(problem) or problem.dtype.itemsize != 4 or rounding_varies:
         return None
     if problem.counting:
-        kind, bound, counted = problem.counting.kind, problem.bound, INT32
+        kind, bounds, counted = problem.counting.kind, problem.bounds, INT32
         prices, gaps = None, ()
     elif problem.working == np.float32 and not costs.by_context:
-        kind, prices, bound, counted = None, byte_prices(problem.costs), 0, FLOAT32
+        kind, prices, bounds, counted = None, byte_prices(problem.costs), (0, 0.0), FLOAT32
         gaps = tuple(prices[0][DELETIONS:])
     else:
         return None
     final = problem.counts_are_final and counted == problem.result
     rule, *least = rules_of(problem, *gaps)
-    rules = np.array([*rule, *least, problem.beyond, bound, final], float)
+    rules = np.array([*rule, *least, problem.beyond, *bounds, final], float)
     return Plan(kind, prices, rules, np.dtype(problem.result), bool(kind) or not costs.symbols, {})
 
 

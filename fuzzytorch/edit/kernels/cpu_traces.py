@@ -31,7 +31,9 @@ def _by_bits(problem: Problem, counts: np.ndarray, swaps: np.ndarray) -> Traces:
     sides, distances = comparable(a, b), np.empty(len(a), np.int32)
     if a.longest > 64:
         distances[:] = WAITING
-        cpu_pairs.count_edits(problem, sides, (0, 0), distances, cells, a.longest + b.longest)
+        cpu_pairs.count_edits(
+            problem, sides, (0, 0), distances, cells, (a.longest + b.longest, math.inf)
+        )
     else:  # one strip, which no band would narrow
         distances[:] = a.longest + b.longest
     width = bit_trace.strip_width(b.longest, int(distances.max(initial=0)))

@@ -13,7 +13,13 @@ from fuzzytorch.backend.jit import inlined, subroutine
 from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
-from fuzzytorch.edit.kernels.bit_columns import NO_SUBSTITUTIONS, WAITING, WITH_SWAPS, first_rows
+from fuzzytorch.edit.kernels.bit_columns import (
+    NO_SUBSTITUTIONS,
+    WAITING,
+    WITH_SWAPS,
+    bound_at,
+    first_rows,
+)
 from fuzzytorch.edit.kernels.scan import next_marked, pair_at, span
 
 MOST_EDITS, RUN = 1000, 32
@@ -112,7 +118,7 @@ def _affordable(n: int, m: int) -> int:
 
 @subroutine
 def settle(
-    kind: Any, a: Any, b: Any, pairs: Any, bound: int, work: Any, out: Any, stop: Any
+    kind: Any, a: Any, b: Any, pairs: Any, bounds: Any, work: Any, out: Any, stop: Any
 ) -> bool:
     """Of the pairs that are WAITING, those that are near or surely past the bound. Returns whether all."""
     (a_ids, a_offsets), (b_ids, b_offsets), failures, settled = a, b, 0, True
@@ -120,6 +126,7 @@ def settle(
     while pair < len(out) and not stopped(stop):
         spans = span(a_offsets, x), span(b_offsets, y)
         n, m = spans[0][1], spans[1][1]
+        bound = bound_at(bounds, n)
         if abs(n - m) > bound:
             out[np.uint64(pair)] = abs(n - m)
         elif bound <= MOST_COMPARED and _too_unlike(kind, a_ids, b_ids, spans, bound):

@@ -12,7 +12,7 @@ from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import inlined, kernel, subroutine
 from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
 from fuzzytorch.backend.vector import Vector
-from fuzzytorch.edit.kernels.bit_columns import WAITING
+from fuzzytorch.edit.kernels.bit_columns import WAITING, bound_at, first_rows
 from fuzzytorch.edit.kernels.scan import span
 
 LANES, BINS = REGISTER_BYTES, 32
@@ -76,36 +76,37 @@ def rules_out(tallies: Any, row: int, first: int, count: int, bound: int) -> boo
     return True
 
 
-def _mark(near: Vector, bound: Vector, out: Memory, at: Vector, count: Vector) -> Vector:
-    out.store(at, xp.where(near, WAITING, bound.to(np.int32) + 1), count)
-    own = count.constant(-1, np.uint64) >> 64 - xp.minimum(count, LANES).view(np.uint64)
-    return xp.popcount(xp.lane_bits(near) & own).view(np.int64)
+def _mark(near: Vector, out: Memory, at: Vector, count: Vector, beyond: Vector) -> Vector:
+    out.store(at, xp.where(near, WAITING, beyond.to(np.int32)), count)
+    bits = xp.lane_bits(near)
+    return xp.popcount(bits & first_rows(bits, xp.minimum(count, LANES))).view(np.int64)
 
 
 @lanewise
-def _mark_by_length(length: Vector, offsets: Memory, j: Vector, bound: Vector, *target: Any) -> Any:
-    starts, ends = (offsets.load(j + k, LANES, target[-1]) for k in (0, 1))
-    return _mark(xp.abs((ends - starts).to(np.int32) - length) <= bound, bound, *target)
+def _mark_by_length(length: Vector, offsets: Memory, j: Vector, bound: Vector, target: Any) -> Any:
+    starts, ends = (offsets.load(j + k, LANES, target[2]) for k in (0, 1))
+    return _mark(xp.abs((ends - starts).to(np.int32) - length) <= bound, *target)
 
 
 @lanewise
-def _mark_by_tally(work: Memory, row: Vector, lane: Vector, bound: Vector, *target: Any) -> Vector:
+def _mark_by_tally(work: Memory, row: Vector, lane: Vector, bound: Vector, target: Any) -> Vector:
     query, choices = (work, (COLUMNS + row) * TALLY), (work, lane * TALLY)
-    return _mark(_near(query, choices, row.constant(LANES), bound), bound, *target)
+    return _mark(_near(query, choices, row.constant(LANES), bound), *target)
 
 
 @kernel
-def mark(a: Any, b: Any, columns: Any, bound: int, most: int, work: Any, out: Any) -> int:
+def mark(a: Any, b: Any, columns: Any, bounds: Any, most: int, work: Any, out: Any) -> int:
     """Fill the `columns`, (first, stop), of a matrix with WAITING or one past the bound, and count the first.
 
     Symbols are tallied only where lengths would leave more pairs than `most` in the whole matrix.
     """
     (first, stop), rows, width, waiting = columns, len(a[1]) - 1, len(b[1]) - 1, 0
     for i in range(rows):
+        length = span(a[1], i)[1]
+        bound = bound_at(bounds, length)
         for j in range(first, stop, LANES):
-            waiting += _mark_by_length(
-                span(a[1], i)[1], b[1], j, bound, out, i * width + j, stop - j
-            )
+            target = out, i * width + j, stop - j, bounds[0] + 1
+            waiting += _mark_by_length(length, b[1], j, bound, target)
         if waiting * width > most * (stop - first):
             break
     else:
@@ -116,11 +117,11 @@ def mark(a: Any, b: Any, columns: Any, bound: int, most: int, work: Any, out: An
         count = min(COLUMNS, stop - start)
         work[: min(count + LANES, COLUMNS) * TALLY] = 0
         for lane in range(count):
-            _tally(
-                b, start + lane, work, lane // LANES * LANES * TALLY + lane % LANES, np.int64(LANES)
-            )
+            at = lane // LANES * LANES * TALLY + lane % LANES
+            _tally(b, start + lane, work, at, np.int64(LANES))
         for i in range(rows):
+            bound = bound_at(bounds, span(a[1], i)[1])
             for lane in range(0, count, LANES):
-                at = i * width + start + lane
-                waiting += _mark_by_tally(work, i, lane, bound, out, at, count - lane)
+                target = out, i * width + start + lane, count - lane, bounds[0] + 1
+                waiting += _mark_by_tally(work, i, lane, bound, target)
     return waiting

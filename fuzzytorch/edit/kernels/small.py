@@ -28,7 +28,7 @@ from fuzzytorch.edit.kernels import (
     table_pairs,
     table_stream,
 )
-from fuzzytorch.edit.kernels.bit_columns import WAITING
+from fuzzytorch.edit.kernels.bit_columns import WAITING, bound_at
 from fuzzytorch.edit.kernels.small_reading import UNFIT
 from fuzzytorch.edit.kernels.small_work import (
     COUNTS,
@@ -59,13 +59,18 @@ FEWEST_STREAMED_PAIRS = 4
 _SAME = np.arange(256, dtype=np.int32)
 # The entries of `rules`.
 SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, LEAST_INSERT, LEAST_DELETE = range(7)
-BEYOND, BOUND, FINAL = range(7, 10)
+BEYOND, BOUND, SHARE, FINAL = range(7, 11)
 
 
 @inlined
 def _rule(rules: Any) -> Any:
     normalisation, single = np.int64(rules[NORMALISATION]), rules[SINGLE] != 0
     return rules[SCALE], normalisation, rules[LIMIT], single, rules[DENOMINATOR]
+
+
+@inlined
+def _bounds(rules: Any) -> Any:
+    return np.int64(rules[BOUND]), rules[SHARE]
 
 
 @inlined
@@ -143,47 +148,55 @@ def _count_pairs(
 ) -> int:
     """Those that are WAITING."""
     lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
-    (a, b, longest), pairs, bound = sides, (np.int64(0), columns), np.int64(rules[BOUND])
-    if not bit_pairs.score(kind, a, b, pairs, (bound, np.int64(LONGEST)), lanes, out, stop):
+    (a, b, longest), pairs, bounds = sides, (np.int64(0), columns), _bounds(rules)
+    if not bit_pairs.score(kind, a, b, pairs, (bounds, np.int64(LONGEST)), lanes, out, stop):
         return DONE
     if whole is None:
         return longest
     buffers = recast(work[NUMBERS], np.int32), recast(work[FRONT], np.int64)
-    bit_front.score(kind, a, b, pairs, bound, buffers, out, stop)
+    bit_front.score(kind, a, b, pairs, bounds, buffers, out, stop)
     return DONE
 
 
 @inlined
 def _count_all(kind: Any, whole: Any, rules: Any, sides: Any, work: Any, out: Any) -> int:
-    (a, b, longest), bound = sides, np.int64(rules[BOUND])
+    (a, b, longest), bounds = sides, _bounds(rules)
+    bound = bound_at(bounds, _mean_length(a))
     olds, news = _sizes(a), (len(b[1]) - 1, b[1][-1] - b[1][0], longest)
     time, route = bit_routes.quickest(len(kind), olds, news, bound, True)
+    waiting, each = len(out), bit_routes.for_a_pair(olds, news, bound)
+    sieves = bit_routes.repays_sieving(olds, news, bound, min(time, waiting * each))
+    if not sieves and min(time, waiting * each) > MOST_NANOSECONDS:
+        return UNFIT
     # Until the rest is needed, a few short strings need not wait for it to compile.
     if whole is None and (longest > bit_stream.LONGEST or time > FEW_NANOSECONDS):
         return longest
     if whole is not None:
-        waiting, each = len(out), bit_routes.for_a_pair(olds, news, bound)
-        if bit_routes.repays_sieving(olds, news, bound, min(time, waiting * each)):
-            most = bit_routes.most_untallied(olds, news, bound)
-            waiting = sieve.mark(
-                a, b, (np.int64(0), news[0]), bound, most, recast(work[LANES], np.uint8), out
+        if sieves:
+            most, space = (
+                bit_routes.most_untallied(olds, news, bound),
+                recast(work[LANES], np.uint8),
             )
-        if min(time, waiting * each) > MOST_NANOSECONDS:
-            return UNFIT
+            waiting = sieve.mark(a, b, (np.int64(0), news[0]), bounds, most, space, out)
+            if min(time, waiting * each) > MOST_NANOSECONDS:
+                return UNFIT
         if waiting * each < time:
-            out[: len(out) if waiting == len(out) else 0] = WAITING
+            if not sieves:
+                out[:] = WAITING
             return _count_pairs(kind, whole, rules, sides, news[0], work, out)
         if route != bit_routes.STREAM:
             one = np.int64(1)
             job = (
-                (kind, a, b, bound, (out, news[0], one))
+                (kind, a, b, bounds, (out, news[0], one))
                 if route == bit_routes.STRIPS
-                else (kind, b, a, bound, (out, one, news[0]))
+                else (kind, b, a, bounds, (out, one, news[0]))
             )
             lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
             bit_strips.score(job, np.int64(0), len(job[2][1]) - 1, lanes, stop)
             return DONE
-    bit_stream.stream((kind, a, b, bound, recast(work[MASKS], np.uint8), out), np.int64(0), news[0])
+    bit_stream.stream(
+        (kind, a, b, bounds, recast(work[MASKS], np.uint8), out), np.int64(0), news[0]
+    )
     return DONE
 
 
@@ -249,7 +262,8 @@ def paired(
         if not _add_costs(prices, rules, sides, none, work, counts):
             return UNFIT
     if kind is not None:
-        each = bit_routes.for_a_pair(_sizes(sides[0]), _sizes(sides[1]), np.int64(rules[BOUND]))
+        bound = bound_at(_bounds(rules), _mean_length(sides[0]))
+        each = bit_routes.for_a_pair(_sizes(sides[0]), _sizes(sides[1]), bound)
         if len(out) * each > MOST_NANOSECONDS:
             return UNFIT
         counts[:] = WAITING
