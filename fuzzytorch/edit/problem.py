@@ -47,6 +47,11 @@ def check_pairs(a: Encoded, b: Encoded) -> None:
         raise ValueError(f"pairs need as many of each, not {len(a):,} and {len(b):,}")
 
 
+def _was_float32(number: float) -> bool:
+    """Such as 0.699999988079071, which nobody typed."""
+    return number < 1e38 and float(single := np.float32(number)) == number != float(str(single))
+
+
 def _off_cpu(side: Encoded) -> torch.device | None:
     return side.device if side.device and side.device.type != "cpu" else None
 
@@ -113,6 +118,8 @@ class Problem:
         else:
             self.result = asked or precision
         # Inclusive, to the rounding that a sum along an alignment can gather.
+        if rounds and asked is None and cutoff is not None and _was_float32(float(cutoff)):
+            precision, span = np.float32, LONGEST_IN_FLOAT32  # it may be a shorter job's distance
         roundings = 16 + (0 if self.exact or self.unit else span)
         rounding = 0 if self.integral else roundings * np.finfo(precision).eps / 2
         self.limit = math.inf if cutoff is None else float(cutoff) * (1 + float(rounding))

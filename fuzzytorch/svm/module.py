@@ -14,16 +14,23 @@ from fuzzytorch.svm.similarity import rbf, repays_a_copy
 FEW_DIFFERENCES = 1 << 17  # so few are taken sooner than the support vectors are centred
 
 
-def _check_targets(targets: Tensor, classes: int) -> None:
+def _checked(targets: Tensor, classes: int) -> Tensor:
     least, most = -1 if classes == 1 else 0, max(classes - 1, 1)
-    if not targets.is_floating_point():
+    if not (compiling := torch.compiler.is_compiling()) and not targets.is_floating_point():
         low, high = targets.aminmax()
         if least <= low.item() and high.item() <= most:
-            return
+            return targets
     values = targets.double()
-    if (bad := (values != values.round().clamp(least, most))).any():
-        wanted = "-1 and 1, or 0 and 1" if classes == 1 else f"from 0 to {most}"
-        raise ValueError(f"targets must be {wanted}, not {targets[bad][0].item()}")
+    nearest = values.nan_to_num().round().clamp(least, most)
+    wanted = "targets must be " + (
+        "-1 and 1, or 0 and 1" if classes == 1 else "class numbers from 0"
+    )
+    if compiling:  # a graph cannot branch on values, and may use the targets before it asserts
+        torch._assert_async((values == nearest).all(), wanted)
+        return nearest
+    if (bad := values != nearest).any():
+        raise ValueError(f"{wanted}{f' to {most}' * (classes > 1)}, not {targets[bad][0].item()}")
+    return targets
 
 
 def hinge_loss(
@@ -54,8 +61,7 @@ def hinge_loss(
             f"{tuple(scores.shape)} and {tuple(targets.shape)}"
         )
     classes = scores.shape[1]
-    if not torch.compiler.is_compiling() and len(targets):
-        _check_targets(targets, classes)
+    targets = _checked(targets, classes) if len(targets) else targets
     if classes == 1:
         short = 1 - torch.where(targets[:, None] > 0, scores, -scores)
     elif multiclass == "ovr":

@@ -276,6 +276,14 @@ def test_equal_decimal_totals_tie(costs):
     assert len(edit.cdist([""], ["ab", "c"], costs=costs).unique()) == 1
 
 
+@pytest.mark.parametrize("insert", [0.7, np.e / 3.1])
+def test_a_distance_as_a_radius_finds_its_pair_among_long_strings(insert):
+    costs = Costs(insert, 1, 1)
+    radius = edit.paired(["a"], ["ab"], costs=costs).item()
+    assert radius < insert
+    assert edit.within(["a"], ["ab", "c" * 5000], radius, costs=costs).choice_index.tolist() == [0]
+
+
 def test_a_radius_takes_in_no_larger_decimal_on_long_strings():
     a, b, costs = ["a" * 2000], ["b" * 2000], (1, 1, 0.9)
     assert [len(edit.within(a, b, r, costs=costs).distance) for r in (1799.9, 1800)] == [0, 1]

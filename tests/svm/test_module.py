@@ -36,3 +36,13 @@ def test_it_trains_behind_a_fuzzifier():
         svm.hinge_loss(model(x), y).backward()
         optimiser.step()
     assert ((model(x) > 0) == y).float().mean() > 0.95 and model[0].shifts.abs().max() > 0
+
+
+@pytest.mark.parametrize(("classes", "multiclass"), [(1, "ovr"), (3, "ovr"), (3, "crammer_singer")])
+def test_a_compiled_loss_refuses_a_bad_target(classes, multiclass):
+    loss = torch.compile(svm.hinge_loss, backend="aot_eager", fullgraph=True)
+    scores, targets = torch.randn(4, classes), torch.tensor([0, 1, 1, 0])
+    expected = svm.hinge_loss(scores, targets, multiclass=multiclass)
+    torch.testing.assert_close(loss(scores, targets, multiclass=multiclass), expected)
+    with pytest.raises(RuntimeError, match="targets must be"):
+        loss(scores, targets * 3, multiclass=multiclass)
