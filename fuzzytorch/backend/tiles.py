@@ -4,7 +4,7 @@ from typing import Any
 
 from fuzzytorch.backend import vector
 from fuzzytorch.backend.jit import subroutine
-from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
+from fuzzytorch.backend.lanes import REGISTER_BYTES, WIDE, Memory, lanewise
 from fuzzytorch.backend.vector import Vector, minimum, where
 
 # Rows of a product that are held in registers together.
@@ -23,7 +23,8 @@ def register_lanes(array: Memory) -> Vector:
 
 
 @lanewise
-def _transpose_tile(source: Any, target: Any) -> None:
+def _transpose_tile(source: Any, target: Any, spare: Vector) -> None:
+    """Anything may be written before position `spare`, since a masked store can be slow."""
     (values, start, stride, rows, columns), (out, first, out_stride, out_columns) = source, target
     size = values.register_lanes
     tile = [
@@ -31,7 +32,8 @@ def _transpose_tile(source: Any, target: Any) -> None:
         for row in range(size)
     ]
     for row, line in enumerate(vector.transpose(tile)):
-        out.store(first + row * out_stride, line, where(columns > row, out_columns, 0))
+        at = first + row * out_stride
+        out.store(at, line, where(columns > row, where(at + size <= spare, size, out_columns), 0))
 
 
 @subroutine
@@ -42,11 +44,14 @@ def transpose(source: Any, target: Any) -> None:
     """
     (values, start, stride, rows, columns), (out, first, out_stride, out_columns) = source, target
     size = register_lanes(values)
-    for row in range(0, out_columns, size):
+    # Where the target has no gaps, what overruns one row is written over by the next.
+    spare = first + columns * out_stride if out_stride == out_columns else 0
+    for row in range((out_columns - 1) // size * size, -1, -size):
         for column in range(0, columns, size):
             _transpose_tile(
                 (values, start + row * stride + column, stride, rows - row, columns - column),
                 (out, first + column * out_stride + row, out_stride, out_columns - row),
+                spare,
             )
 
 
@@ -54,7 +59,7 @@ def transpose(source: Any, target: Any) -> None:
 def _load_tile(
     out: Memory, start: Vector, stride: Vector, keep: Vector, registers: Any
 ) -> list[Vector]:
-    lanes = out.register_lanes * len(registers)
+    lanes = out.register_lanes * min(len(registers), len(WIDE))
     return [where(keep, out.load(start + row * stride, lanes), 0.0) for row in range(TILE)]
 
 
@@ -84,7 +89,7 @@ def multiply(
     """
     values, start, row_stride, column_stride, rows, columns = left
     for row in range(0, rows, TILE):
-        for lane in range(0, width, lanes_of(out, registers)):
+        for lane in range(0, width, min(lanes_of(out, registers), lanes_of(out, WIDE))):
             tile = _load_tile(out, row * stride + lane, stride, keep, registers)
             for column in range(columns):
                 corner = start + row * row_stride + column * column_stride

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.backend.lanes import NARROW, REGISTER_BYTES, VECTOR_BYTES, WIDE
+from fuzzytorch.backend.lanes import NARROW, REGISTER_BYTES, VECTOR_BYTES
 from fuzzytorch.backend.scratch import scratch
 from fuzzytorch.backend.team import ALONE, Team, team_for
 from fuzzytorch.backend.threads import share
 from fuzzytorch.fuzzy.kernels import cpu_loops
+from fuzzytorch.fuzzy.kernels.cpu_lanes import FOUR
 from fuzzytorch.fuzzy.kernels.layout import Layout, reading_type
 
 Source = tuple[np.ndarray, int, int]  # flat values, row stride, column stride
@@ -78,8 +79,8 @@ def forward(
 ) -> Tensor:
     model = _model(frame, table, layout, weight)
     (rows, columns), (outputs, sets), dtype = x.shape, model[-1].shape, model[-1].dtype
-    block = VECTOR_BYTES // dtype.itemsize
-    registers = NARROW if rows * dtype.itemsize <= REGISTER_BYTES else WIDE
+    block = len(FOUR) * REGISTER_BYTES // dtype.itemsize
+    registers = NARROW if rows * dtype.itemsize <= REGISTER_BYTES else FOUR
     out = np.empty((rows, outputs // maximum_of or sets), dtype)
 
     def work(team: Team, pieces: Pieces) -> None:

@@ -9,12 +9,20 @@ from fuzzytorch.backend.vector import Vector
 from fuzzytorch.fuzzy.kernels import formulas
 from fuzzytorch.fuzzy.kernels.layout import HIGH, LEFT, LEFT_RATE, LOW, POWER, RIGHT, RIGHT_RATE
 
+FOUR = (
+    0,
+) * 4  # registers: a grade is one long chain of operations, and fewer leave the processor idle
+
 # An `entry` is (table, sets, set): where to find one set's parameters.
 
 
 def _read(entry: Any, *rows: int) -> list[Vector]:
     table, sets, index = entry
     return [table[row * sets + index] for row in rows]
+
+
+def _load(values: Memory, at: Vector) -> Vector:
+    return values.load(at, values.register_lanes * len(FOUR))
 
 
 def _accumulate(d_table: Memory, entry: Any, rows: list[int], gradients: list[Vector]) -> None:
@@ -74,10 +82,10 @@ def grade_backward(
 ) -> None:
     """Take the grades' gradients from `grades`, pass them on, and leave the grades there."""
     units, d_units, source = column
-    raw = units.load(source)
+    raw = _load(units, source)
     present = raw == raw
     u = formulas.hold(xp, xp.where(present, raw, 0.0), *_read(entry, LOW, HIGH))
-    d_grade = xp.where(present, grades.load(at), 0.0)
+    d_grade = xp.where(present, _load(grades, at), 0.0)
     for profile in _branches(code):
         left, right, *rates, power = _read(entry, LEFT, RIGHT, LEFT_RATE, RIGHT_RATE, POWER)
         z, offset, rate = formulas.distance(xp, profile.flanked, u, left, right, *rates)
@@ -103,7 +111,7 @@ def hold_backward(entry: Any, d_table: Memory, column: Any, scale: Vector) -> No
     """Send a column's gradient to the bound that held it, or else on towards x."""
     units, d_units, at = column
     d_u, d_low, d_high = formulas.hold_gradients(
-        xp, d_units.load(at), units.load(at), *_read(entry, LOW, HIGH)
+        xp, _load(d_units, at), _load(units, at), *_read(entry, LOW, HIGH)
     )
     _accumulate(d_table, entry, [LOW, HIGH], [d_low, d_high])
     d_units.store(at, d_u * scale)

@@ -10,11 +10,11 @@ import numpy as np
 
 from fuzzytorch.backend import tiles
 from fuzzytorch.backend.jit import kernel, subroutine
-from fuzzytorch.backend.lanes import WIDE
 from fuzzytorch.backend.scratch import CACHE_LINE
 from fuzzytorch.backend.team import Team, take_turns
 from fuzzytorch.backend.tiles import TILE, lanes_of
 from fuzzytorch.fuzzy.kernels import cpu_lanes as lanes
+from fuzzytorch.fuzzy.kernels.cpu_lanes import FOUR
 from fuzzytorch.fuzzy.kernels.layout import COLUMN, PROFILE, PROFILE_NAMES
 
 RUN = 32  # sets graded together; a column with more categories than this is looked up instead
@@ -167,18 +167,18 @@ def _backward_turn(turn: int, turns: int, job: Any) -> None:
     source, total, model, d_out, (d_x, d_tables, d_weights), strips, workspace, block, deep = job
     frame, table, members, spans, weight = model
     d_table, d_weight = d_tables[turn], d_weights[turn]
-    step, sets, outputs, zero = lanes_of(table, WIDE), table.shape[1], len(weight), np.int64(0)
+    step, sets, outputs, zero = lanes_of(table, FOUR), table.shape[1], len(weight), np.int64(0)
     columns = frame.shape[1]
     strip, units, grades, d_totals = _buffers(turn, strips, workspace, block, 2 * columns, outputs)
     d_units = units[columns * block :]
     for row in _blocks(turn, turns, total, block):
         rows = min(block, total - row)
-        width = _read_block(source, row, rows, frame, strip, units, block, WIDE)
+        width = _read_block(source, row, rows, frame, strip, units, block, FOUR)
         tiles.transpose(
             (d_out, row * outputs, outputs, rows, outputs), (d_totals, zero, block, width)
         )
         for at in range(0, columns * block, step):
-            lanes.clear(d_units, at, WIDE)
+            lanes.clear(d_units, at, FOUR)
         first = zero
         while first < sets:
             stop, looked_up = _next_run(members, spans, first)
@@ -191,7 +191,7 @@ def _backward_turn(turn: int, turns: int, job: Any) -> None:
             else:
                 if outputs and deep:
                     part = (weight, first, zero + 1, sets, stop - first, outputs)
-                    tiles.multiply(part, d_totals, grades, block, width, outputs < 0, WIDE)
+                    tiles.multiply(part, d_totals, grades, block, width, outputs < 0, FOUR)
                 elif deep:
                     given = (d_out, row * sets + first, sets, rows, stop - first)
                     tiles.transpose(given, (grades, zero, block, width))
