@@ -28,9 +28,12 @@ class Memo:
         return Memo, ()
 
     def __call__(self, derive: Callable[[], Tensor], a: Tensor, b: Tensor) -> Tensor:
-        if torch.is_grad_enabled() or is_recorded() or not a.is_cpu or a.dtype is torch.bfloat16:
+        learns = (a.requires_grad or b.requires_grad) and torch.is_grad_enabled()
+        if learns or is_recorded() or not a.is_cpu or a.dtype is torch.bfloat16:
             return derive()
-        contents, last = (a.numpy().tobytes(), b.numpy().tobytes()), self._held
+        # What was made in inference mode cannot be saved for another tensor's gradient.
+        contents = a.numpy().tobytes(), b.numpy().tobytes(), torch.is_inference_mode_enabled()
+        last = self._held
         if last is None or last[0] != contents:
             last = self._held = (contents, derive())
         return last[1]

@@ -114,7 +114,7 @@ class Fuzzifier(nn.Module):
         return self.linear(x, None)
 
     def linear(self, x: Tensor, weight: Tensor | None, maximum_of: int = 1) -> Tensor:
-        """`self(x) @ weight.T`, without ever storing the fuzzy vectors.
+        """`self(x) @ weight.T`, without storing fuzzy vectors that would dwarf the result.
 
         With `maximum_of`, each run of that many outputs is reduced to its largest.
         """

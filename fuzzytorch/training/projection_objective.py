@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
+from fuzzytorch.fuzzy.kernels.layout import MOST_GRADED
 from fuzzytorch.training.loop import Objective
 from fuzzytorch.training.projection_prior import Freedom, Prior
 from fuzzytorch.training.rows import Rows
@@ -16,6 +17,14 @@ SET_RATE = 0.03  # in widths
 SET_FREEDOM = 0.1  # prior variance of a set's shift, in widths, and of its log stretch
 # A soft maximum lets every prototype learn at first; it ends close to the hard one that predicts.
 FIRST_SHARPNESS, LAST_SHARPNESS = 0.5, 8.0
+# Stored fuzzy vectors beat the fused kernel where the sets stand still, or the outputs are many.
+WIDE_OUTPUT, MOST_STORED_GRADES = 80, 1 << 24
+
+
+def _worth_storing(fuzzifier: Fuzzifier, rows: int) -> bool:
+    """Not where most sets are categories so many that the kernels look them up."""
+    graded = sum(len(names) for names in fuzzifier.set_names if len(names) <= MOST_GRADED)
+    return fuzzifier.out_features <= min(2 * graded, MOST_STORED_GRADES // rows)
 
 
 class ProjectionObjective(Objective):
@@ -43,6 +52,8 @@ class ProjectionObjective(Objective):
         weights = rows.weights[None] if seen is None else rows.weights * seen
         self.row_weights = (weights / -weights.mean(1, keepdim=True)).to(centroids)
         self.prior = Prior(fuzzifier.placed, freedoms).to(centroids)
+        fixed = not fuzzifier.shifts.requires_grad
+        self.vectors = fuzzifier(rows.x) if fixed and _worth_storing(fuzzifier, self.rows) else None
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         groups = [
@@ -59,19 +70,27 @@ class ProjectionObjective(Objective):
         lengths = torch.linalg.vector_norm(self.centroids, dim=3, keepdim=True) + 1e-12
         return self.centroids * (lengths.mean((0, 1)) / lengths)
 
-    def scores(self, x: Tensor, weight: Tensor) -> Tensor:
+    def scores(self, batch: Tensor, weight: Tensor) -> Tensor:
         """(prototypes, classes, heads, rows): with rows last, the reductions that follow vectorise."""
-        scores = self.fuzzifier.linear(x, weight.flatten(0, 2))
-        return scores.T.contiguous().view(*weight.shape[:3], -1)
+        matrix = weight.flatten(0, 2)
+        if self.vectors is not None:
+            scores = matrix @ self.vectors.index_select(0, batch).T
+        elif len(matrix) >= WIDE_OUTPUT and _worth_storing(self.fuzzifier, len(batch)):
+            scores = matrix @ self.fuzzifier(self.data.x.index_select(0, batch)).T
+        else:
+            scores = self.fuzzifier.linear(
+                self.data.x.index_select(0, batch), matrix
+            ).T.contiguous()
+        return scores.view(*weight.shape[:3], -1)
 
     def forward(self, batch: Tensor, progress: float) -> Tensor:
-        weight, x = self.weight(), self.data.x.index_select(0, batch)
+        weight = self.weight()
         prototypes, _, heads, _ = weight.shape
         if prototypes == 1:
-            scores = self.scores(x, weight).squeeze(0)
+            scores = self.scores(batch, weight).squeeze(0)
         else:
             sharpness = FIRST_SHARPNESS * (LAST_SHARPNESS / FIRST_SHARPNESS) ** progress
-            scores = _SoftMaximum.apply(self.scores(x, weight), sharpness)
+            scores = _SoftMaximum.apply(self.scores(batch, weight), sharpness)
         labels = self.data.labels.index_select(0, batch).expand(1, heads, -1)
         fit = (
             scores.log_softmax(0).gather(0, labels) * self.row_weights.index_select(1, batch)

@@ -143,9 +143,11 @@ def parts(device):
 def training_step(device):
     """One training step (forward, loss, backward, Adam) at batch 4,096"""
     print(HEADER)
-    for columns in (32, 768):
-        model, x = problem(4096, columns, device=device)
-        peer, y = ByHand(model), torch.randint(8, (4096,), device=device)
+    for columns, classes in [(32, 8), (768, 8), (32, 1000)]:
+        model, x = problem(4096, columns, classes, device=device)
+        peer, y = ByHand(model), torch.randint(classes, (4096,), device=device)
+        work = f"4,096 x {columns}" + f", {classes:,} classes" * (classes > 8)
+        target = 2 if classes == 8 else 1
         torch.testing.assert_close(model(x), peer(x), rtol=1e-3, atol=1e-3)
 
         def step_time(module, wrap=lambda loss: loss, x=x, y=y):
@@ -161,13 +163,13 @@ def training_step(device):
             return best_time(step)
 
         eager_loss = {"torch.compile": step_time(torch.compile(peer))}
-        report(f"4,096 x {columns}, the loss eager in both", step_time(model), eager_loss, 2)
+        report(f"{work}, the loss eager in both", step_time(model), eager_loss, target)
         compiled_loss = {"torch.compile": step_time(peer, torch.compile)}
         report(
-            f"4,096 x {columns}, model and loss compiled in both",
+            f"{work}, model and loss compiled in both",
             step_time(model, torch.compile),
             compiled_loss,
-            2,
+            target,
         )
 
 

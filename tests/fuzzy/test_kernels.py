@@ -69,9 +69,14 @@ def test_both_sides_of_every_block_size(threads, rows, columns):
     assert_as_plain(*mixed(rows, columns), "numba")
 
 
+@pytest.mark.parametrize("classes", [79, 80])
+def test_both_ways_to_train_many_outputs(classes):
+    assert_as_plain(*mixed(70, 12, classes), "numba")
+
+
 def test_long_work_on_the_pool(threads):
     threads(2)
-    model, x = mixed(40_000, 12, 200, 1, torch.float64)
+    model, x = mixed(50_000, 12, 159, 1, torch.float64)
     found = results(model, x)
     threads(1)
     assert_close(found, results(model, x))

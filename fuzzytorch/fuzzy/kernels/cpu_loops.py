@@ -15,9 +15,9 @@ from fuzzytorch.backend.team import Team, take_turns
 from fuzzytorch.backend.tiles import TILE, lanes_of
 from fuzzytorch.fuzzy.kernels import cpu_lanes as lanes
 from fuzzytorch.fuzzy.kernels.cpu_lanes import FOUR
-from fuzzytorch.fuzzy.kernels.layout import COLUMN, PROFILE, PROFILE_NAMES
+from fuzzytorch.fuzzy.kernels.layout import COLUMN, MOST_GRADED, PROFILE, PROFILE_NAMES
 
-RUN = 32  # sets graded together; a column with more categories than this is looked up instead
+RUN = MOST_GRADED  # sets graded together
 STRIP = 16  # columns transposed together
 CRISP = PROFILE_NAMES.index("crisp")
 

@@ -134,6 +134,13 @@ class _Fuzzify(torch.autograd.Function):
         return *(g if want else None for g, want in zip(gradients, wanted)), None, None, None
 
 
+def _is_wide(weight: Tensor) -> bool:
+    """Whether training is quicker with stored fuzzy vectors, which then take little more than the scores."""
+    outputs, sets = weight.shape
+    exact = weight.is_cpu and not torch.is_autocast_enabled("cpu")
+    return exact and outputs >= 160 and sets <= 2 * outputs
+
+
 def fused(
     backend: str,
     x: Tensor,
@@ -143,9 +150,12 @@ def fused(
     weight: Tensor | None,
     maximum_of: int,
 ) -> Tensor:
-    """What `plain` computes, by a kernel that stores no fuzzy vector unless that is the result."""
+    """What `plain` computes, by a kernel that stores no fuzzy vectors unless the result is about as large."""
     if torch.is_grad_enabled() and (
         x.requires_grad or table.requires_grad or (weight is not None and weight.requires_grad)
     ):
+        if weight is not None and _is_wide(weight):
+            grades = _Fuzzify.apply(x, table, None, frame, backend, layout)
+            return best_of(grades @ weight.T, maximum_of)
         return best_of(_Fuzzify.apply(x, table, weight, frame, backend, layout), maximum_of)
     return _run_forward(backend, x, frame, table, weight, maximum_of, *layout)

@@ -15,6 +15,7 @@ COLUMN, PROFILE, BY_PROFILE, RANK, RUN_START, RUN_LENGTH = range(6)
 # Rows of the table of sets
 LEFT, RIGHT, LOW, HIGH, LEFT_RATE, RIGHT_RATE, POWER = range(7)
 LONGEST_RUN = 8
+MOST_GRADED = 32  # on the CPU, a column with more categories is looked up instead
 
 
 class Layout(NamedTuple):
