@@ -246,13 +246,14 @@ class Costs:
     @cached_property
     def symmetric(self) -> bool:
         """Whether turning a into b always costs what turning b into a does."""
-        table = self.named(self.substitutions)
+        own = self.substitutions.costs != self.other_substitutions
+        old, new, costs = (part[own] for part in self.substitutions)
+        there, back = np.lexsort((new, old)), np.lexsort((old, new))
         return (
             np.array_equal(self.insertions, self.deletions)
             and self.named(self.insertions_after) == self.named(self.deletions_after)
-            and all(
-                table.get((b, a), self.other_substitutions) == cost
-                for (a, b), cost in table.items()
+            and np.array_equal(
+                [old[there], new[there], costs[there]], [new[back], old[back], costs[back]]
             )
         )
 

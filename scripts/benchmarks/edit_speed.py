@@ -246,10 +246,11 @@ found, scores = top.indices, top.scores
 pd.DataFrame({"query": a, "choice": b.to_numpy()[found[:, 0]], "distance": scores[:, 0]}).to_csv(sys.argv[3])
 """
 TOP_FIVE = """
-import random, harness, edit_speed
-known = edit_speed.words()
+import random, harness
+from fuzzytorch import edit
+known = open({path!r}).read().split()
 a, b = ([random.choice(known) + random.choice(known)[:2] for _ in range(n)] for n in (100_000, 1_000_000))
-print(harness.timed(lambda: edit_speed.edit.topk(a, b, 5))[1], harness.peak_memory())
+print(harness.timed(lambda: edit.topk(a, b, 5))[1], harness.peak_memory())
 """
 FIRST_CALL = """
 import harness
@@ -277,9 +278,11 @@ def command_and_memory(device):
             seconds(in_new_process(FIRST_CALL.format(size=size), NUMBA_CACHE_DIR=folder))
             for size in (5, 5, 50, 50)
         ]
+        (listed := Path(folder, "words.txt")).write_text("\n".join(words()))
+        peak = in_new_process(TOP_FIVE.format(path=str(listed)))
     print(
-        "\n- Top 5 of 100,000 in 1,000,000 words: the process peaks at "
-        f"{in_new_process(TOP_FIVE) / 1e6:.0f} MB (target 1,000)"
+        "\n- Top 5 of 100,000 in 1,000,000 words: a process that loads no peer peaks at "
+        f"{peak / 1e6:.0f} MB (target 1,000)"
     )
     for name, cold, warm in (("short", *firsts[:2]), ("long", *firsts[2:])):
         print(f"- First call on {name} strings: {cold} compiling, {warm} from the disk cache")

@@ -74,6 +74,31 @@ def test_limits_lose_nothing(
     assert_limits_lose_nothing(a, b, costs)
 
 
+@pytest.mark.parametrize(
+    "costs",
+    [
+        Costs(2, 2, 3),
+        Costs(
+            {"a": 0.3}, {"a": 0.3}, {("a", "b"): 1 / np.e, ("b", "a"): 1 / np.e, ("c", "c"): 0.1}
+        ),
+        Costs(3, 3, 4, transpose=1),
+        Costs(2, 2, {("a", "b"): 1}, default=3),
+        Costs(2, 2, 3, delete_after={("a", "a"): 1}, insert_after={("a", "a"): 1}),
+        COSTS["bytes"],
+    ],
+)
+def test_a_collection_against_itself_is_as_against_a_copy(sorted_routes, threads, costs):
+    threads(3)
+    random.seed(0)
+    strings = family(300, 0, 30, LATIN)
+    whole = edit.cdist(strings, list(strings), costs=costs).numpy()
+    assert_array_equal(edit.cdist(strings, strings, costs=costs), whole)
+    near = np.triu(whole <= 7.77, 1)
+    assert_array_equal(
+        edit.within(strings, None, 7.77, costs=costs), [*near.nonzero(), whole[near]]
+    )
+
+
 def test_limits_lose_nothing_with_attributes():
     random.seed(0)
     both = [Attributed(s, [ord(c) % 7 / 8 for c in s]) for s in family(60, 20, 25, LATIN)]

@@ -182,9 +182,14 @@ def _mostly_beyond(problem: Problem) -> bool:
     return problem.limit < (1 if problem.normalisation else problem.largest / 2)
 
 
+def _is_symmetric(problem: Problem) -> bool:
+    return bool(problem.counting) or (not problem.a.periods and problem.costs.symmetric)
+
+
 def _repays_mirroring(problem: Problem) -> bool:
     a = problem.a
-    return a is problem.b and bool(problem.counting) and a.offsets[-1] > SHORTEST_TO_MIRROR * len(a)
+    slow = not (problem.counting or problem.exact) or a.offsets[-1] > SHORTEST_TO_MIRROR * len(a)
+    return a is problem.b and slow and _is_symmetric(problem)
 
 
 def _swept(problem: Problem, backwards: bool) -> np.ndarray:
@@ -288,7 +293,7 @@ def within(problem: Problem, one_collection: bool) -> tuple[np.ndarray, np.ndarr
     searcher, budget = _searcher(problem), MatchBudget()
     mode = keeping.WITHIN
     if one_collection:
-        mode = keeping.WITHIN_SYMMETRIC if problem.counting else keeping.WITHIN_SELF
+        mode = keeping.WITHIN_SYMMETRIC if _is_symmetric(problem) else keeping.WITHIN_SELF
     found: list[tuple[np.ndarray, np.ndarray]] = [(_NO_VALUES, _NO_INDICES)]
 
     def launch(call: Callable[[tuple], int], _: Any) -> None:

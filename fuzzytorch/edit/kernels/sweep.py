@@ -64,7 +64,7 @@ def sweep(
                 bound, possible = bound_for(rules, limit, length, shortest, longest)
                 if mode >= NEAR and not possible:
                     continue
-                if mode in (WITHIN_SYMMETRIC, HALF) and last <= (length, query):
+                if mode in (WITHIN_SYMMETRIC, HALF) and last < (length, query):
                     continue
                 edits = bound / rule[0] * tallies[2]
                 if 0 <= edits * sieve.SYMBOLS_AN_EDIT < min(length, shortest) and sieve.rules_out(
@@ -114,5 +114,3 @@ def mirror(matrix: Any, ranks: Any, first: int, stop: int) -> None:
             for i in range(top, min(top + MIRRORED, stop)):
                 own, other = np.uint64(i * size + j), np.uint64(j * size + i)
                 matrix[own] = matrix[other if ranks[np.uint64(j)] < ranks[np.uint64(i)] else own]
-    for i in range(first, stop):
-        matrix[i * size + i] = 0
