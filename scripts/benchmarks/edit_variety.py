@@ -21,6 +21,10 @@ OPTIONS = {
     "unit costs": ({}, {"scorer": Levenshtein.distance}),
     "normalised": ({"normalize": True}, {"scorer": Levenshtein.normalized_distance}),
     "cutoff 2": ({"cutoff": 2}, {"scorer": Levenshtein.distance, "score_cutoff": 2}),
+    "normalised, cutoff 1/8": (
+        {"normalize": True, "cutoff": 0.125},
+        {"scorer": Levenshtein.normalized_distance, "score_cutoff": 0.125},
+    ),
     "transpositions": ({"costs": edit.Costs(transpose=1)}, {"scorer": OSA.distance}),
     "no substitutions": ({"costs": (1, 1, 2)}, {"scorer": Indel.distance}),
     "three weights": (
@@ -37,7 +41,8 @@ OPTIONS = {
     ),
 }
 FOR_LONG_STRINGS = {
-    "cutoff 40": ({"cutoff": 40}, {"scorer": Levenshtein.distance, "score_cutoff": 40})
+    f"cutoff {most}": ({"cutoff": most}, {"scorer": Levenshtein.distance, "score_cutoff": most})
+    for most in (10, 40)
 }
 
 
@@ -102,7 +107,7 @@ def options(device):
     print(HEADER)
     random.seed(0)
     a, b = names(20_000), names(20_000)
-    for option in OPTIONS:
+    for option in [name for name in OPTIONS if name != "normalised, cutoff 1/8"]:
         against_rapidfuzz(edit.cdist, "1,000 x 2,000", a[:1000], b[:2000], option)
         against_rapidfuzz(edit.paired, "20,000", a, b, option)
 
@@ -135,6 +140,7 @@ def other_input(device):
         b = [altered(text, 0.03) for text in a]
         against_rapidfuzz(edit.paired, f"{count:,} of {length:,}, 3% apart", a, b)
     a, b = a[:500], b[:500]
+    against_rapidfuzz(edit.cdist, "200 x 200 DNA of 150", dna(200, 150), dna(200, 150), "cutoff 10")
     drafts = [dna(1, int(500 * 1.06**i))[0] for i in range(60)]
     revised = [altered(text, 0.002) for text in drafts]
     work = "60 drafts of 500 to 15,000 and their revisions"
@@ -188,6 +194,42 @@ def other_input(device):
         )
 
 
+def searches(device):
+    """One query of an encoded list, and titles against themselves"""
+    print(HEADER)
+    random.seed(0)
+    known, workers = words(), torch.get_num_threads()
+    titles = [" ".join(random.choices(known, k=random.randint(3, 14))) for _ in range(10_000)]
+    for count in (100, 1000, 10_000):
+        query, choices = [titles[-1][::-1]], titles[:count]
+        encoded, prepared = edit.encode(choices), matcher(choices)
+        race(
+            f"`topk`, 1 x {count:,} encoded titles",
+            lambda: edit.topk(query, encoded, 5).distances,
+            {"RapidFuzz Matcher": lambda: prepared.topk(query, k=5).scores},
+        )
+        query = [titles[count // 2][1:]]
+        peer = partial(process.extract, query[0], choices, scorer=Levenshtein.distance, limit=None)
+        race(
+            f"`within` 2, 1 x {count:,} titles",
+            lambda: edit.within(query, choices, 2).choice_index,
+            {"RapidFuzz extract": lambda: [found[2] for found in peer(score_cutoff=2)]},
+        )
+    for count in (100, 2000):
+        some = titles[:count]
+        against_rapidfuzz(edit.cdist, f"{count:,} titles against themselves", some, some)
+    both = titles[:5000] + [altered(title, 0.02) for title in titles[:500]]
+    for option, radius in [("normalised, cutoff 1/8", 0.125), ("three weights, cutoff 4", 4)]:
+        ours, theirs = OPTIONS[option]
+        ours = {name: value for name, value in ours.items() if name != "cutoff"}
+        matrix = partial(process.cdist, both, both, workers=workers, **theirs)
+        race(
+            f"`within`, {len(both):,} titles among themselves, {option}",
+            lambda: edit.within(both, None, radius, **ours)[:2],
+            {"RapidFuzz cdist": lambda: np.triu(matrix() <= radius, 1).nonzero()},
+        )
+
+
 def kinds_and_sizes(device):
     """RapidFuzz's time over ours, for each kind of sequence at each size; bold where we are behind"""
     random.seed(0)
@@ -207,6 +249,10 @@ def kinds_and_sizes(device):
             "".join(ideograph() for _ in range(random.randint(3, 15))) for _ in known
         ],
         "lists of 3 to 20 words": sentences(20),
+        "addresses that start alike": [
+            "https://example.org/catalogue/" + "/".join(s) for s in sentences(4)
+        ],
+        "DNA of 150": dna(50_000, 150),
     }
     shapes = [(1, 30), (1, 1000), (1, 50_000), (3000, 1), (20, 20), (10, 3000), (200, 200)]
     calls = [(f"{n:,} x {m:,}", edit.cdist, n, m) for n, m in shapes]
@@ -219,8 +265,9 @@ def kinds_and_sizes(device):
                 a, b = random.choices(pool, k=n), random.choices(pool, k=m)
                 ours = partial(function, a, b, **OPTIONS[option][0])
                 peers = rapidfuzz_calls(function, a, b, OPTIONS[option][1]).values()
+                beyond = 1 if "normalised" in option else np.inf  # as RapidFuzz marks it
                 for peer in peers:
-                    np.testing.assert_array_equal(peer(), ours())
+                    np.testing.assert_allclose(peer(), np.minimum(ours(), beyond), 1e-6)
                 ratios.append(min(best_time(peer, 0.03) for peer in peers) / best_time(ours, 0.03))
                 rows[-1][name] = (
                     f"{ratios[-1]:.1f}" if ratios[-1] >= 0.95 else f"**{ratios[-1]:.1f}**"
@@ -229,6 +276,6 @@ def kinds_and_sizes(device):
     print(f"\nGeometric mean: {geometric_mean(ratios):.1f}x")
 
 
-SECTIONS = sizes, kinds_and_sizes, options, long_and_uneven, other_input
+SECTIONS = sizes, searches, kinds_and_sizes, options, long_and_uneven, other_input
 if __name__ == "__main__":
     main(__doc__, *SECTIONS)

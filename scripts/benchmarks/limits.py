@@ -84,7 +84,7 @@ def grade_and_project(s):
 def shares(device):
     """Share of the processor's limit, from input to result"""
     print("| Kernel | Reached | Limit | Share |\n|---|--:|--:|--:|")
-    tokens = ft.edit.encode(torch.randint(4, (2048, 32)))
+    tokens, others = map(ft.edit.encode, torch.randint(4, (2, 2048, 32)))
     long = ft.edit.encode(torch.randint(4, (256, 300)))
     model = ft.fuzzy.FuzzyProjection(ft.fuzzy.Fuzzifier(32), 8).requires_grad_(False)
     x = torch.randn(1_000_000, 32)
@@ -98,7 +98,7 @@ def shares(device):
         ),
         (
             "unit costs, GCUPS",
-            lambda: ft.edit.cdist(tokens, tokens),
+            lambda: ft.edit.cdist(tokens, others),
             65536**2,
             64 * in_registers(myers_twice, np.uint32, 5),
         ),
