@@ -1,6 +1,7 @@
 """Reusing a tensor derived from parameters for as long as they hold the same values."""
 
 from collections.abc import Callable
+from operator import is_
 from typing import Any
 
 import torch
@@ -22,18 +23,16 @@ class Memo:
     """
 
     def __init__(self) -> None:
-        self._held: tuple[Any, Tensor] | None = None
+        self._held: tuple[Any, tuple, Tensor] | None = None
 
     def __reduce__(self) -> tuple:
         return Memo, ()
 
-    def __call__(self, derive: Callable[[], Tensor], a: Tensor, b: Tensor) -> Tensor:
-        learns = (a.requires_grad or b.requires_grad) and torch.is_grad_enabled()
-        if learns or is_recorded() or not a.is_cpu or a.dtype is torch.bfloat16:
+    def __call__(self, derive: Callable[[], Tensor], a: Tensor, b: Tensor, *fixed: Any) -> Tensor:
+        """The result is shared, so it must not reach a user. `fixed` tensors change only by being replaced."""
+        if torch.is_grad_enabled() or is_recorded() or not a.is_cpu or a.dtype is torch.bfloat16:
             return derive()
-        # What was made in inference mode cannot be saved for another tensor's gradient.
-        contents = a.numpy().tobytes(), b.numpy().tobytes(), torch.is_inference_mode_enabled()
-        last = self._held
-        if last is None or last[0] != contents:
-            last = self._held = (contents, derive())
-        return last[1]
+        contents, last = (a.numpy().tobytes(), b.numpy().tobytes()), self._held
+        if last is None or last[0] != contents or not all(map(is_, last[1], fixed)):
+            last = self._held = (contents, fixed, derive())
+        return last[2]

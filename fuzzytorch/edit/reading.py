@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 LONGEST = 10_000_000
 FIRST_DISTINCT_TOKENS = 1 << 13
 # So little text is read afresh sooner than a search of its encoding is made ready.
-AS_TEXT, MOST_KEPT_AS_TEXT = "text", 4000
+AS_TEXT, MOST_KEPT_AS_TEXT = "text", 2500
 
 
 def _from_text(strings: list, raw: bool) -> Encoded | None:
@@ -209,7 +209,7 @@ def _encode(sequences: Any, lengths: Any, raw: bool) -> Encoded:
     text = _from_text(sequences, raw)
     if text is None:
         return _from_items(sequences)
-    if not raw and len(text) + len(text.ids) // 40 <= MOST_KEPT_AS_TEXT:
+    if not raw and len(text) + len(text.ids) // 16 <= MOST_KEPT_AS_TEXT:
         text.tables[AS_TEXT] = tuple(sequences)
     return text
 

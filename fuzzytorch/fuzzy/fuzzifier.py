@@ -123,7 +123,7 @@ class Fuzzifier(nn.Module):
             out = self.linear(x.reshape(-1, self.in_features), weight, maximum_of)
             return out.view(*x.shape[:-1], out.shape[1])
         shifts, buffers = held(self, "shifts"), self._buffers
-        table = self._memo(self._table, shifts, held(self, "stretches"))
+        table = self._memo(self._table, shifts, held(self, "stretches"), *buffers.values())
         if weight is not None and weight.dtype != table.dtype:
             weight = weight.to(table.dtype)
         layout = Layout(buffers["members"], buffers["spans"], *self._profiles_and_counts)  # type: ignore[arg-type]

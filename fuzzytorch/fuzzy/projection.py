@@ -115,12 +115,13 @@ class Projection(nn.Module):
 
     def weight(self) -> Tensor:
         """The matrix that takes a vector to the score of every prototype."""
-        return self._memo(
-            self._scaled_directions, held(self, "centroids"), held(self, "log_temperature")
-        )
+        return self._directions_over(self.temperature)
+
+    def _shared_weight(self) -> Tensor:
+        return self._memo(self.weight, held(self, "centroids"), held(self, "log_temperature"))
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return self.with_offsets(self._best(vectors, self.weight()))
+        return self.with_offsets(self._best(vectors, self._shared_weight()))
 
     def with_offsets(self, scores: Tensor) -> Tensor:
         offsets = self._buffers["offsets"]
@@ -138,9 +139,6 @@ class Projection(nn.Module):
         centroids = self.centroids
         length = vector_norm(centroids, dim=2, keepdim=True) + _tiny(centroids.dtype)
         return (centroids / (length * divisor)).flatten(0, 1)
-
-    def _scaled_directions(self) -> Tensor:
-        return self._directions_over(self.temperature)
 
     def _best(self, vectors: Tensor, weight: Tensor) -> Tensor:
         if vectors.ndim == 0 or vectors.shape[-1] != weight.shape[1]:
@@ -172,7 +170,7 @@ class FuzzyProjection(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         projection = held(self, "projection")
         return projection.with_offsets(
-            held(self, "fuzzifier").linear(x, projection.weight(), projection.prototypes)
+            held(self, "fuzzifier").linear(x, projection._shared_weight(), projection.prototypes)
         )
 
     def project(self, x: Tensor) -> Tensor:

@@ -116,6 +116,29 @@ def test_strips_on_both_sides_of_each_size(monkeypatch, threads, kind, route, co
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("head", "tail"), [(0, 70), (70, 0), (31, 33), (100, 100)])
+def test_ends_that_all_strings_share(kind, head, tail):
+    random.seed(head)
+    costs, scorer, each = KINDS[kind]
+    both = [("ab" * 50)[:head] + core + ("ba" * 50)[:tail] for core in family(300, 0, 20, "ab")]
+    for a in (both[:1], both[:3], [both[0][:head]], ["ab" * 20]):
+        expected = process.cdist(a, both, scorer=scorer.distance).astype(int) * each
+        assert_array_equal(edit.cdist(a, both, costs=costs), expected)
+        assert_array_equal(edit.cdist(both, a, costs=costs), expected.T)
+        assert_array_equal(edit.paired(a[:1] * 300, both, costs=costs), expected[0])
+
+
+def test_a_sieve_that_leaves_most_pairs_gives_way_to_a_sweep(monkeypatch):
+    random.seed(0)
+    b = ["".join(random.choices("01", k=100)) for _ in range(2000)]
+    a = [""] * 8 + b[:100]
+    monkeypatch.setattr(cpu_counts.cpu_pairs, "count_edits", None)
+    monkeypatch.setattr(cpu_counts.Counter, "_strips", None)
+    expected = process.cdist(a, b, scorer=scorers.Levenshtein.distance, score_cutoff=10)
+    assert_array_equal(edit.cdist(a, b, cutoff=10), expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_every_way_that_two_strings_can_differ_a_little(kind):
     costs, scorer, each = KINDS[kind]
     cores = ["".join(core) for size in range(6) for core in itertools.product("ab", repeat=size)]

@@ -11,7 +11,7 @@ from fuzzytorch import edit
 from fuzzytorch.edit import Costs
 from fuzzytorch.edit.encoding import comparable
 from fuzzytorch.edit.kernels import sieve
-from fuzzytorch.edit.kernels.bit_columns import WAITING
+from fuzzytorch.edit.kernels.bit_columns import LEVENSHTEIN, WAITING
 from tests.edit.families import CHINESE, family, prepared
 
 
@@ -57,6 +57,6 @@ def test_few_unrelated_pairs_are_left():
     strings = families(300, 30, string.ascii_lowercase)
     a, out = edit.encode(strings), np.empty(300 * 300, np.int32)
     work = np.empty(sieve.workspace_size(300), np.uint8)
-    left = sieve.mark(*comparable(a, a), (0, 300), (3, np.inf), 0, work, out)
+    left = sieve.mark(LEVENSHTEIN, tuple(comparable(a, a)), (0, 300), (3, np.inf), 0, work, out)
     assert left == (out == WAITING).sum()
     assert (edit.cdist(strings, strings) <= 3).sum() <= left <= 5 * 300

@@ -99,14 +99,15 @@ def test_reused_tables_follow_every_kind_of_update():
     assert torch.equal(copy.deepcopy(model)(x), model(x))
 
 
-def test_a_frozen_model_passes_gradients_after_inference_mode_and_learns_when_thawed():
-    model, x = FuzzyProjection(Fuzzifier(3), 2).requires_grad_(False), torch.randn(9, 3)
-    with torch.inference_mode():
-        model(x)
-    (frozen,) = torch.autograd.grad(model(x.requires_grad_()).sum(), x)
-    model.requires_grad_()(x).sum().backward()
-    assert torch.allclose(x.grad, frozen)
-    assert all(parameter.grad.any() for parameter in model.parameters())
+@torch.no_grad()
+def test_reused_tables_follow_swapped_buffers_and_are_never_handed_out():
+    x = torch.rand(99, 2)
+    model, other = (FuzzyProjection(Fuzzifier.from_data(x**k, 3), 2) for k in (1, 4))
+    before = model(x)
+    model.projection.weight().zero_()
+    assert torch.equal(model(x), before)
+    assert torch.equal(torch.func.functional_call(model, other.state_dict(), (x,)), other(x))
+    assert torch.equal(model(x), before)
 
 
 def test_a_wrong_shape_is_named():

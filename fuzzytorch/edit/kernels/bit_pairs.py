@@ -7,7 +7,7 @@ other's, so there is no table. Both sides number their symbols alike, and end in
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import inlined, kernel, subroutine
@@ -24,6 +24,7 @@ from fuzzytorch.edit.kernels.bit_columns import (
     top_row,
 )
 from fuzzytorch.edit.kernels.bit_front import STRIP
+from fuzzytorch.edit.kernels.common_ends import trimmed
 from fuzzytorch.edit.kernels.scan import next_marked, pair_at, span
 
 LANES = BLOCK_BYTES // 8
@@ -56,11 +57,6 @@ def _store(work: Memory, line: Any, words: Any) -> None:
 
 def _zero(work: Memory) -> Vector:
     return work.view(np.uint64).full(0, LANES)
-
-
-@lanewise
-def _differences(a: Memory, i: Vector, b: Memory, j: Vector) -> Vector:
-    return xp.lane_bits(a.load(i, 64) != b.load(j, 64))
 
 
 @lanewise
@@ -149,22 +145,6 @@ def _score_lanes(kind: Any, a: Any, b: Any, count: int, work: Any, stop: Any) ->
 
 
 @inlined
-def _without_common_ends(a: Any, i: int, n: int, b: Any, j: int, m: int) -> Any:
-    """Only as far as that saves words."""
-    while min(n, m) > 64:
-        same = np.int64(trailing_zeros(_differences(a, i, b, j)))
-        i, n, j, m = i + same, n - same, j + same, m - same
-        if same < 64:
-            break
-    while min(n, m) > 64:
-        same = np.int64(leading_zeros(_differences(a, i + n - 64, b, j + m - 64)))
-        n, m = n - same, m - same
-        if same < 64:
-            break
-    return i, n, j, m
-
-
-@inlined
 def _tier(rows: int, columns: int) -> int:
     """Pairs of one tier take steps within a factor of four, so that none keeps the others waiting."""
     return (59 - np.int64(leading_zeros((rows + 63 >> 6) * columns | 63))) >> 1
@@ -202,7 +182,7 @@ def score(
             (i, n), (j, m) = span(a_offsets, x), span(b_offsets, y)
             bound = bit_columns.bound_at(bounds, n)
             trial = 2 * bound + 6
-            i, n, j, m = _without_common_ends(a_ids, i, n, b_ids, j, m)
+            (i, n), (j, m) = trimmed(a_ids, b_ids, ((i, n), (j, m)))
             cut = 0 if out[pair] == UNSURE or min(n, m) < 2 * trial else min(n, m) - trial
             rows, columns = min(n, m) - cut, max(n, m) - cut
             own = _tier(rows, columns) if len(out) > LANES else 0

@@ -4,12 +4,13 @@ A side is (sequences, symbols, longest), `kind` is a length, and times are one t
 """
 
 from fuzzytorch.backend.jit import anywhere
-from fuzzytorch.edit.kernels import bit_stream, bit_strips, diagonals
+from fuzzytorch.edit.kernels import bit_stream, bit_strips, diagonals, sieve
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
 
 PAIRS, STREAM, STRIPS, STRIPS_BACKWARDS = range(4)
 NEVER = 1e30
-TALLYING = 0.6  # a symbol
+TALLYING = 0.7  # a symbol
+FEW = 3  # sequences on one side, against which tallying the other never repays
 
 Sizes = tuple[int, int, int]
 
@@ -22,10 +23,10 @@ def _step(kind: int) -> float:
 
 @anywhere
 def for_a_pair(a: Sizes, b: Sizes, bound: int) -> float:
-    """One that its lengths do not rule out, and that is unrelated."""
+    """One that no sieve rules out."""
     n, m = a[1] // a[0], b[1] // b[0]
-    if bound <= diagonals.ALWAYS_TRIED or 3 * bound < min(n, m, 3 * diagonals.MOST_COMPARED):
-        return 6.0 + 1.5 * bound
+    if bound <= diagonals.ALWAYS_TRIED:
+        return 20.0 + 5 * bound * bound
     rows = min(n, m, 2 * bound + 6)
     return 20.0 + 2 * (rows // 64 + 1) * min(max(n, m), rows + bound)
 
@@ -69,19 +70,21 @@ def preparing_a_sweep(b: Sizes) -> float:
 
 def by_sweep(kind: int, a: Sizes, b: Sizes, bound: int, whole: bool) -> float:
     rows, columns = (min(side[1] / side[0], 2 * bound + 16) for side in (a, b))
-    each = (1.0 if whole else 0.2) + 0.0011 * _step(kind) * rows * columns
-    return preparing_a_sweep(b) + a[0] * b[0] * each
+    each = 1.0 + 0.0011 * _step(kind) * rows * columns
+    return preparing_a_sweep(b) + a[0] * b[0] * each * (1 if whole else 0.25)
 
 
 @anywhere
 def repays_sieving(a: Sizes, b: Sizes, bound: int, otherwise: float) -> bool:
     """Whether the bound is so low that few pairs should be left, and looking costs little if not."""
-    looking = 0.3 * a[0] * (b[0] + 32) + (TALLYING * (a[1] + b[1]) if min(a[0], b[0]) > 3 else 0)
+    looking = 0.3 * a[0] * (b[0] + 32) + (TALLYING * (a[1] + b[1]) if min(a[0], b[0]) > FEW else 0)
     return 3 * bound * (a[0] + b[0]) < a[1] + b[1] and 1.5 * looking < otherwise
 
 
 @anywhere
 def most_untallied(a: Sizes, b: Sizes, bound: int) -> int:
     """So few pairs are scored sooner than the symbols are tallied."""
-    tallying = 2 * TALLYING * (a[1] + b[1]) + 0.4 * a[0] * (b[0] + 32)  # it may well leave half
-    return int(tallying / for_a_pair(a, b, bound))
+    if min(a[0], b[0]) <= FEW:
+        return a[0] * b[0]
+    each = 6 + 1.5 * bound if bound <= sieve.MOST_COMPARED else for_a_pair(a, b, bound)
+    return int((TALLYING * (a[1] + b[1]) + 0.4 * a[0] * (b[0] + 32)) / each)

@@ -15,6 +15,7 @@ from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import bit_columns
 from fuzzytorch.edit.kernels.bit_columns import NO_SUBSTITUTIONS
+from fuzzytorch.edit.kernels.common_ends import narrowed
 from fuzzytorch.edit.kernels.scan import order_by_length, span
 
 LANES, STRIP, TILE = REGISTER_BYTES, 16, 16
@@ -137,17 +138,18 @@ def _score_query(kind: Any, query: Any, width: int, facts: Any, lines: Any, stop
 
 
 @subroutine
-def _score_block(job: Any, members: Any, work: Any, stop: Any) -> None:
+def _score_block(job: Any, members: Any, ends: Any, work: Any, stop: Any) -> None:
     kind, (a_ids, a_offsets), (b_ids, b_offsets), bounds, (out, a_step, b_step) = job
     facts, lines, width, shortest = work[:ORDER], recast(work[FACTS:], np.uint8), 0, 1 << 62
     for lane in range(LANES):
         start, length = span(b_offsets, members[min(lane, len(members) - 1)])
+        start, length = start + ends[0], length - ends[0] - ends[1]
         facts[STARTS + lane], facts[LENGTHS + lane] = start, length
         width, shortest = max(width, length), min(shortest, length)
     laid = np.int64(0)
     for i in range(len(a_offsets) - 1):
-        query = a_ids[a_offsets[i] : a_offsets[i + 1]]
-        bound = bit_columns.bound_at(bounds, len(query))
+        query = a_ids[a_offsets[i] + ends[0] : a_offsets[i + 1] - ends[1]]
+        bound = bit_columns.bound_at(bounds, span(a_offsets, i)[1])
         if max(len(query) - width, shortest - len(query)) > bound:
             facts[DISTANCES:ORDER] = bounds[0] + 1
         else:
@@ -166,8 +168,12 @@ def score(job: Any, first: int, last: int, work: Any, stop: Any) -> None:
 
     `job` is (kind, a, b, bounds, (out, its step for a row of a, and for one of b)).
     """
+    a, b, zero = job[1], job[2], np.int64(0)
+    model = (a[0], *span(a[1], zero))
+    shared = narrowed((model[2], model[2]), model, a, zero + 1, len(a[1]) - 1)
     for start in range(first, last, WINDOW):
         order = work[ORDER : ORDER + min(WINDOW, last - start)]
-        order_by_length(job[2][1], start, order, work[TALLY:FACTS], LANES)
+        ends = narrowed(shared, model, b, start, start + len(order))
+        order_by_length(b[1], start, order, work[TALLY:FACTS], LANES)
         for end in range(len(order), 0, -LANES):
-            _score_block(job, order[max(end - LANES, 0) : end], work, stop)
+            _score_block(job, order[max(end - LANES, 0) : end], ends, work, stop)

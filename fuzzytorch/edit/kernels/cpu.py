@@ -54,6 +54,14 @@ def _streamed(problem: Problem, backwards: bool = False) -> np.ndarray | None:
     return out if cpu_pairs.streamed(problem, (0, len(problem.b)), out[: -keeping.SCAN]) else None
 
 
+def _sieved(problem: Problem, backwards: bool = False, whole: bool = False) -> np.ndarray | None:
+    """Likewise for a count of edits under a low limit, which is `backwards` if asked."""
+    queries, choices = (problem.b, problem.a) if backwards else (problem.a, problem.b)
+    if not problem.counting or problem.prepared[not backwards] or problem.limit == np.inf:
+        return None
+    return cpu_counts.Counter(problem, queries, choices).sieved(whole, keeping.SCAN)
+
+
 def _worth_sorting(problem: Problem, backwards: bool = False, whole: bool = False) -> bool:
     queries, choices = (problem.b, problem.a) if backwards else (problem.a, problem.b)
     if len(choices) < FEWEST_FOR_LANES:
@@ -259,7 +267,8 @@ def matrix(problem: Problem) -> np.ndarray:
     if (streamed := _streamed(problem, backwards)) is not None:
         counts, backwards = streamed[: rows * columns], False
     elif not in_order and _worth_sorting(problem, backwards, True):
-        counts = _swept(problem, backwards)
+        sieved = _sieved(problem, backwards, True)
+        counts = _swept(problem, backwards) if sieved is None else sieved[: rows * columns]
     else:
         backwards = backwards and problem.counting is not None and rows > 8 * columns
         counts = cpu_rows.Rows(problem, backwards).whole()
@@ -271,7 +280,10 @@ def matrix(problem: Problem) -> np.ndarray:
 def _searcher(problem: Problem) -> "_Sweeper | cpu_rows.Rows":
     if (streamed := _streamed(problem)) is not None:
         return cpu_rows.Rows(problem, known=streamed)
-    return _Sweeper(problem) if _worth_sorting(problem) else cpu_rows.Rows(problem)
+    if not _worth_sorting(problem):
+        return cpu_rows.Rows(problem)
+    sieved = _sieved(problem)
+    return _Sweeper(problem) if sieved is None else cpu_rows.Rows(problem, known=sieved)
 
 
 def nearest(problem: Problem, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Launching the Numba kernels that count edits between all pairs, with neither side sorted first."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,11 @@ from fuzzytorch.edit.problem import Problem
 MOST_STREAMED_SYMBOLS, MOST_STREAMED_STEPS = 1 << 11, 1 << 22
 LARGEST_STREAMED_ALPHABET = 1 << 14
 MOST_QUERIES_BY_PAIRS, MOST_CHOICES_BY_PAIRS = 3, 12
-SAMPLE = 8, 256  # rows and columns that show what a sieve leaves
+MOST_SIEVED_TO_SEARCH, FEWEST_TO_SAMPLE = 1 << 24, 1 << 18  # pairs
+SAMPLE = 16, 256  # rows and columns
+CAUTION = (
+    3  # pairs of few different symbols take so many times their estimate, and a sweep does not
+)
 
 Pieces = Iterator[tuple[int, int]]
 
@@ -59,32 +64,44 @@ class Counter:
         return bit_routes.NEVER if unfit else time, route
 
     def beats_sorting(self, whole: bool) -> bool:
-        """A sweep skips by length, unless the `whole` matrix must be written."""
+        """A sweep skips much, unless the `whole` matrix is wanted."""
         (rows, symbols, _), (columns, _, _) = self.sizes
         if _streams(self.b):
             steps = symbols + rows
-            if steps <= MOST_STREAMED_SYMBOLS or steps * columns <= MOST_STREAMED_STEPS:
-                return True
-        elif rows <= MOST_QUERIES_BY_PAIRS or columns <= MOST_CHOICES_BY_PAIRS:
+            return steps <= MOST_STREAMED_SYMBOLS or steps * columns <= MOST_STREAMED_STEPS
+        if rows <= MOST_QUERIES_BY_PAIRS or columns <= MOST_CHOICES_BY_PAIRS:
             return True
         sweeping = bit_routes.by_sweep(len(self.kind), *self.sizes, self.bound, whole)
-        each = bit_routes.for_a_pair(*self.sizes, self.bound)
-        if min(self._quickest(self.sizes)[0], rows * columns * each) < sweeping:
-            return True
-        # A sweep sieves too, and writes nothing for what it rules out.
-        sweeping = (
-            sweeping if whole else bit_routes.preparing_a_sweep(self.sizes[1]) - rows * columns
-        )
-        if not bit_routes.repays_sieving(*self.sizes, self.bound, sweeping):
-            return False
-        a, b = ((ids, offsets[: n + 1]) for (ids, offsets), n in zip(self.sides, SAMPLE))
-        out = np.empty((len(a[1]) - 1) * (len(b[1]) - 1), INT32)
-        most = bit_routes.most_untallied(*self.sizes, self.bound) * len(out) // (rows * columns)
-        left = self._sieve(a, b, most, out) / len(out)
-        return 1.5 * rows * columns * left * each < sweeping
+        each = CAUTION * bit_routes.for_a_pair(*self.sizes, self.bound)
+        return min(self._quickest(self.sizes)[0], rows * columns * each) < sweeping
 
-    def fill(self, first: int, stop: int, out: np.ndarray) -> None:
-        """Those rows of the matrix."""
+    def sieved(self, whole: bool, spare: int) -> np.ndarray | None:
+        """The flat matrix and that much room, if a sieve leaves so few pairs that it beats a sweep."""
+        pairs = len(self.a) * len(self.b)
+        if whole:
+            sweeping = bit_routes.by_sweep(len(self.kind), *self.sizes, self.bound, whole)
+        else:  # a sweep sieves too, and writes nothing for what it rules out
+            sweeping = bit_routes.preparing_a_sweep(self.sizes[1]) - pairs
+        fits = whole or pairs <= MOST_SIEVED_TO_SEARCH
+        if not (fits and bit_routes.repays_sieving(*self.sizes, self.bound, sweeping)):
+            return None
+        each = CAUTION * bit_routes.for_a_pair(*self.sizes, self.bound)
+        if pairs >= FEWEST_TO_SAMPLE and self._share_left() * pairs * each > sweeping:
+            return None
+        out = np.empty(pairs + spare, INT32)
+        return out if self.fill(0, len(self.a), out[:pairs], sweeping) else None
+
+    def _share_left(self) -> float:
+        """Of some pairs from the middle. If that misleads, `fill` still finds out."""
+        a, b = (
+            (ids, offsets[max(len(offsets) - count - 1, 0) // 2 :][: count + 1])
+            for (ids, offsets), count in zip(self.sides, SAMPLE)
+        )
+        out = np.empty((len(a[1]) - 1) * (len(b[1]) - 1), INT32)
+        return self._sieve(a, b, 0, out) / len(out)
+
+    def fill(self, first: int, stop: int, out: np.ndarray, most: float = math.inf) -> bool:
+        """Those rows of the matrix, unless that turns out to need more nanoseconds than `most`."""
         ((ids, offsets), b), bound = self.sides, self.bound
         a = ids, offsets[first : stop + 1]
         sizes = _sizes(a[1], self.a.longest), self.sizes[1]
@@ -92,28 +109,32 @@ class Counter:
         waiting, each = len(out), bit_routes.for_a_pair(*sizes, bound)
         if sieves := bit_routes.repays_sieving(*sizes, bound, min(time, waiting * each)):
             waiting = self._sieve(a, b, bit_routes.most_untallied(*sizes, bound), out)
+        if min(time, CAUTION * waiting * each) > most:
+            return False
         if waiting * each < time:
             if not sieves:
                 out[:] = WAITING
-            cells = float(sizes[0][1]) * sizes[1][1] * waiting / len(out)
-            cpu_pairs.count_edits(
-                self.problem, self.sides, (first * columns, columns), out, cells, self.bounds
-            )
+            # Those that are left may be the longest.
+            cells = float(min(sizes[0][1] * sizes[1][1], waiting * sizes[0][2] * sizes[1][2]))
+            pairs = first * columns, columns
+            cpu_pairs.count_edits(self.problem, self.sides, pairs, out, cells, self.bounds)
         elif route == bit_routes.STREAM:
             self._stream(a, b, out, time)
         elif route == bit_routes.STRIPS:
             self._strips(a, b, (out, columns, 1), self.b.longest, time)
         else:
             self._strips(b, a, (out, 1, columns), self.a.longest, time)
+        return True
 
     def _sieve(self, a: Any, b: Any, most: int, out: np.ndarray) -> int:
         rows, columns = len(a[1]) - 1, len(b[1]) - 1
 
         def work(pieces: Pieces) -> int:
             space = scratch("sieve", sieve.workspace_size(rows), BYTE)
-            return sum(sieve.mark(a, b, piece, self.bounds, most, space, out) for piece in pieces)
+            rest = self.bounds, most, space, out
+            return sum(sieve.mark(self.kind, (a, b), piece, *rest) for piece in pieces)
 
-        seconds = 4e-10 * len(out) + 3e-10 * b[1][-1]
+        seconds = 4e-10 * len(out) + 3e-10 * (b[1][-1] - b[1][0])
         return sum(share(work, columns, seconds, multiple=sieve.COLUMNS))
 
     def _stream(self, a: Any, b: Any, out: np.ndarray, nanoseconds: float) -> None:

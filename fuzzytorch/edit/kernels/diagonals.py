@@ -6,71 +6,25 @@ A pair takes about its distance squared in steps, however long it is. Sides end 
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import inlined, subroutine
-from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
-from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels.bit_columns import (
     NO_SUBSTITUTIONS,
     WAITING,
     WITH_SWAPS,
     bound_at,
-    first_rows,
 )
+from fuzzytorch.edit.kernels.common_ends import same_after, trimmed
 from fuzzytorch.edit.kernels.scan import next_marked, pair_at, span
+from fuzzytorch.edit.kernels.sieve import too_unlike
 
-MOST_EDITS, RUN = 1000, 32
+MOST_EDITS = 1000
 WORK_SIZE = 2 * MOST_EDITS + 3
 UNREACHED = -(1 << 30)
 # After so many pairs in a row were too far apart, only one in so many is tried.
-PATIENCE, RETRY = 4, 16
-MOST_COMPARED = 12  # past that, so many diagonals match almost any symbol
+PATIENCE, RETRY = 4, 32
 ALWAYS_TRIED = 4  # the bounds that take fewer steps than any other way
-
-
-@lanewise
-def _differences(a: Memory, i: Vector, b: Memory, j: Vector) -> Vector:
-    return xp.lane_bits(a.load(i, RUN) != b.load(j, RUN)) | 1 << RUN
-
-
-@lanewise
-def _matched(a: Memory, i: Vector, b: Memory, j: Vector, found: Any) -> Vector:
-    equal = a.load(i, RUN) == b.load(j, RUN)
-    return equal if found is None else equal | found
-
-
-@lanewise
-def _missing(found: Vector, rows: Vector) -> Vector:
-    bits = ~xp.lane_bits(found)
-    return xp.popcount(bits & first_rows(bits, xp.minimum(rows, RUN))).view(np.int64)
-
-
-@inlined
-def _too_unlike(kind: Any, a: Any, b: Any, spans: Any, bound: int) -> bool:
-    """Whether more of a's first symbols than the bound have no match on any diagonal within it."""
-    ((i, n), (j, m)), reach = spans, bound + (len(kind) == len(WITH_SWAPS))
-    top, missing = (reach - m + n) >> 1, 0
-    if min(n, m) <= 2 * reach:
-        return False
-    for row in range(top, min(n, m - reach, top + 8 * reach + 1), RUN):
-        found = _matched(a, i + row, b, j + row - top, None)
-        for shift in range(1, top + ((reach + m - n) >> 1) + 1):
-            found = _matched(a, i + row, b, j + row - top + shift, found)
-        missing += _missing(found, n - row)
-    return missing > bound
-
-
-@inlined
-def _slide(a: Any, i: int, b: Any, j: int, row: int, end: int) -> int:
-    """The first row from there at which a diagonal's symbols differ, or its end."""
-    while True:
-        same = np.int64(trailing_zeros(_differences(a, i + row, b, j + row)))
-        row += same
-        if same < RUN or row >= end:
-            return min(row, end)
 
 
 @inlined
@@ -86,7 +40,7 @@ def _distance(
     """Or one past `most`; or WAITING once it looks set to pass `affordable`. A diagonal is column - row."""
     ((i, n), (j, m)), middle = spans, most + 1
     step = 2 if len(kind) == len(NO_SUBSTITUTIONS) else 1
-    reached[np.uint64(middle)] = furthest = _slide(a, i, b, j, np.int64(0), min(n, m))
+    reached[np.uint64(middle)] = furthest = same_after(a, i, b, j, min(n, m))
     if furthest == n == m:
         return 0
     reached[np.uint64(middle - 1)] = reached[np.uint64(middle + 1)] = UNREACHED
@@ -103,7 +57,9 @@ def _distance(
             row, end = max(before, after + 1, own + 2 - step), min(n, m - low)
             if len(kind) == len(WITH_SWAPS) and 0 <= own < end - 1:
                 row = max(row, own + 2 * _is_swap(a, i + own, b, j + low + own))
-            reached[np.uint64(middle + low)] = row = _slide(a, i, b, j + low, min(row, end), end)
+            row = min(row, end)
+            row += same_after(a, i + row, b, j + low + row, end - row)
+            reached[np.uint64(middle + low)] = row
             before, furthest, low = own if step == 1 else after, max(furthest, row), low + step
         if abs(m - n) <= edits and reached[np.uint64(middle + m - n)] == n:
             return edits
@@ -129,10 +85,11 @@ def settle(
         bound = bound_at(bounds, n)
         if abs(n - m) > bound:
             out[np.uint64(pair)] = abs(n - m)
-        elif bound <= MOST_COMPARED and _too_unlike(kind, a_ids, b_ids, spans, bound):
+        elif too_unlike(kind, a_ids, b_ids, spans, bound):
             out[np.uint64(pair)] = bound + 1
         elif failures < PATIENCE or not failures % RETRY:
-            affordable = _affordable(n, m)
+            spans = trimmed(a_ids, b_ids, spans)
+            affordable = _affordable(spans[0][1], spans[1][1])
             most, found = min(bound, max(affordable, ALWAYS_TRIED)), WAITING
             if abs(n - m) <= most:
                 found = _distance(kind, a_ids, b_ids, spans, most, affordable, work)

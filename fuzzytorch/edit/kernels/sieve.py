@@ -1,4 +1,4 @@
-"""Ruling pairs out by how often each symbol occurs in them, wherever it stands.
+"""Ruling pairs out by how often each symbol occurs in them, or by their first symbols.
 
 A tally has a count for each bin of symbols, and the length. One edit changes it by at most 2 in all.
 Counts wrap in a byte, which can only make a difference look smaller. The choices' tallies lie bin by bin.
@@ -12,12 +12,14 @@ from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import inlined, kernel, subroutine
 from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
 from fuzzytorch.backend.vector import Vector
-from fuzzytorch.edit.kernels.bit_columns import WAITING, bound_at, first_rows
-from fuzzytorch.edit.kernels.scan import span
+from fuzzytorch.edit.kernels.bit_columns import WAITING, WITH_SWAPS, bound_at, first_rows
+from fuzzytorch.edit.kernels.scan import next_marked, span
 
 LANES, BINS = REGISTER_BYTES, 32
 TALLY = BINS + 1
 COLUMNS = 256  # of a matrix, whose tallies stay in cache
+RUN, MOST_COMPARED = 32, 12  # past that bound, so many diagonals match almost any symbol
+PATIENCE = 256  # pairs that may pass before it shows that most do
 SYMBOLS_AN_EDIT = 4  # under a looser bound, too many unrelated pairs pass
 
 
@@ -76,6 +78,33 @@ def rules_out(tallies: Any, row: int, first: int, count: int, bound: int) -> boo
     return True
 
 
+@lanewise
+def _matched(a: Memory, i: Vector, b: Memory, j: Vector, found: Any) -> Vector:
+    equal = a.load(i, RUN) == b.load(j, RUN)
+    return equal if found is None else equal | found
+
+
+@lanewise
+def _missing(found: Vector, rows: Vector) -> Vector:
+    bits = ~xp.lane_bits(found)
+    return xp.popcount(bits & first_rows(bits, xp.minimum(rows, RUN))).view(np.int64)
+
+
+@inlined
+def too_unlike(kind: Any, a: Any, b: Any, spans: Any, bound: int) -> bool:
+    """Whether more of a's first symbols than the bound have no match on any diagonal within it."""
+    ((i, n), (j, m)), reach = spans, bound + (len(kind) == len(WITH_SWAPS))
+    top, missing = (reach - m + n) >> 1, 0
+    if bound > MOST_COMPARED or min(n, m) <= 2 * reach:
+        return False
+    for row in range(top, min(n, m - reach, top + 8 * reach + 1), RUN):
+        found = _matched(a, i + row, b, j + row - top, None)
+        for shift in range(1, top + ((reach + m - n) >> 1) + 1):
+            found = _matched(a, i + row, b, j + row - top + shift, found)
+        missing += _missing(found, n - row)
+    return missing > bound
+
+
 def _mark(near: Vector, out: Memory, at: Vector, count: Vector, beyond: Vector) -> Vector:
     out.store(at, xp.where(near, WAITING, beyond.to(np.int32)), count)
     bits = xp.lane_bits(near)
@@ -94,12 +123,8 @@ def _mark_by_tally(work: Memory, row: Vector, lane: Vector, bound: Vector, targe
     return _mark(_near(query, choices, row.constant(LANES), bound), *target)
 
 
-@kernel
-def mark(a: Any, b: Any, columns: Any, bounds: Any, most: int, work: Any, out: Any) -> int:
-    """Fill the `columns`, (first, stop), of a matrix with WAITING or one past the bound, and count the first.
-
-    Symbols are tallied only where lengths would leave more pairs than `most` in the whole matrix.
-    """
+@inlined
+def _mark_all(a: Any, b: Any, columns: Any, bounds: Any, most: int, work: Any, out: Any) -> int:
     (first, stop), rows, width, waiting = columns, len(a[1]) - 1, len(b[1]) - 1, 0
     for i in range(rows):
         length = span(a[1], i)[1]
@@ -124,4 +149,31 @@ def mark(a: Any, b: Any, columns: Any, bounds: Any, most: int, work: Any, out: A
             for lane in range(0, count, LANES):
                 target = out, i * width + start + lane, count - lane, bounds[0] + 1
                 waiting += _mark_by_tally(work, i, lane, bound, target)
+    return waiting
+
+
+@kernel
+def mark(kind: Any, sides: Any, columns: Any, bounds: Any, most: int, work: Any, out: Any) -> int:
+    """Fill the `columns`, (first, stop), of a matrix with WAITING or one past the bound, and count the first.
+
+    Symbols are tallied only where lengths would leave more pairs than `most` in the whole matrix.
+    """
+    (a, b), (first, stop), width = sides, columns, len(sides[1][1]) - 1
+    waiting, lead, pairs = (
+        _mark_all(a, b, columns, bounds, most, work, out),
+        PATIENCE,
+        (first, np.int64(0)),
+    )
+    for i in range(len(a[1]) - 1):
+        own, row = span(a[1], i), out[i * width + first : i * width + stop]
+        bound = bound_at(bounds, own[1])
+        at, j, _ = next_marked(row, WAITING, pairs, np.int64(-1), first - 1, first - 1)
+        while at < len(row):
+            if too_unlike(kind, a[0], b[0], (own, span(b[1], j)), bound):
+                row[np.uint64(at)], waiting, lead = bounds[0] + 1, waiting - 1, lead + 1
+            elif not lead:
+                return waiting
+            else:
+                lead -= 1
+            at, j, _ = next_marked(row, WAITING, pairs, at, j, j)
     return waiting

@@ -173,11 +173,9 @@ def _count_all(kind: Any, whole: Any, rules: Any, sides: Any, work: Any, out: An
         return longest
     if whole is not None:
         if sieves:
-            most, space = (
-                bit_routes.most_untallied(olds, news, bound),
-                recast(work[LANES], np.uint8),
-            )
-            waiting = sieve.mark(a, b, (np.int64(0), news[0]), bounds, most, space, out)
+            most, columns = bit_routes.most_untallied(olds, news, bound), (np.int64(0), news[0])
+            space = recast(work[LANES], np.uint8)
+            waiting = sieve.mark(kind, (a, b), columns, bounds, most, space, out)
             if min(time, waiting * each) > MOST_NANOSECONDS:
                 return UNFIT
         if waiting * each < time:
