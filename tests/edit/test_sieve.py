@@ -57,6 +57,8 @@ def test_few_unrelated_pairs_are_left():
     strings = families(300, 30, string.ascii_lowercase)
     a, out = edit.encode(strings), np.empty(300 * 300, np.int32)
     work = np.empty(sieve.workspace_size(300), np.uint8)
-    left = sieve.mark(LEVENSHTEIN, tuple(comparable(a, a)), (0, 300), (3, np.inf), 0, work, out)
+    left = sieve.mark(
+        LEVENSHTEIN, tuple(comparable(a, a)), (0, 300), (3, np.inf), (0, 0), work, out
+    )
     assert left == (out == WAITING).sum()
     assert (edit.cdist(strings, strings) <= 3).sum() <= left <= 5 * 300

@@ -41,12 +41,14 @@ def _by_stream(kind: int, a: Sizes, b: Sizes, bound: int) -> float:
 
 
 @anywhere
-def by_strips(kind: int, a: Sizes, b: Sizes) -> float:
+def by_strips(kind: int, a: Sizes, b: Sizes, bound: int) -> float:
     if b[2] > bit_strips.LONGEST:
         return NEVER
     blocks, windows = b[0] // bit_strips.LANES + 1, b[0] // bit_strips.WINDOW + 1
     columns = max(b[2], b[1] / bit_strips.LANES + windows * b[2] / 2)
-    strips = a[1] / bit_strips.STRIP + a[0] / 2
+    tried = min(1.5 * bit_strips.trial_rows(bound) * a[0] / (a[1] + 1), 1.0)
+    tried = tried if tried < 0.75 else 1.0  # the share of each query, and about that of each choice
+    columns, strips = columns * tried, a[1] * tried / bit_strips.STRIP + a[0] / 2
     return (
         6 * b[0] + columns * (4 + a[0] + strips * _step(kind)) + blocks * (20 * strips + 50 * a[0])
     )
@@ -57,7 +59,7 @@ def quickest(kind: int, a: Sizes, b: Sizes, bound: int, in_bytes: bool) -> tuple
     """The time and the route, among those that look at every pair in lanes."""
     time, route = _by_stream(kind, a, b, bound), STREAM
     if in_bytes:
-        forwards, backwards = by_strips(kind, a, b), by_strips(kind, b, a)
+        forwards, backwards = by_strips(kind, a, b, bound), by_strips(kind, b, a, bound)
         if min(forwards, backwards) < time:
             return min(forwards, backwards), STRIPS if forwards <= backwards else STRIPS_BACKWARDS
     return time, route
@@ -77,14 +79,13 @@ def by_sweep(kind: int, a: Sizes, b: Sizes, bound: int, whole: bool) -> float:
 @anywhere
 def repays_sieving(a: Sizes, b: Sizes, bound: int, otherwise: float) -> bool:
     """Whether the bound is so low that few pairs should be left, and looking costs little if not."""
-    looking = 0.3 * a[0] * (b[0] + 32) + (TALLYING * (a[1] + b[1]) if min(a[0], b[0]) > FEW else 0)
-    return 3 * bound * (a[0] + b[0]) < a[1] + b[1] and 1.5 * looking < otherwise
+    return 3 * bound * (a[0] + b[0]) < a[1] + b[1] and 0.5 * a[0] * (b[0] + 32) < otherwise
 
 
 @anywhere
-def most_untallied(a: Sizes, b: Sizes, bound: int) -> int:
-    """So few pairs are scored sooner than the symbols are tallied."""
-    if min(a[0], b[0]) <= FEW:
-        return a[0] * b[0]
+def sieve_limits(a: Sizes, b: Sizes, bound: int, otherwise: float) -> tuple[int, int]:
+    """The most pairs that are better left untallied, and the most that are worth comparing."""
     each = 6 + 1.5 * bound if bound <= sieve.MOST_COMPARED else for_a_pair(a, b, bound)
-    return int((TALLYING * (a[1] + b[1]) + 0.4 * a[0] * (b[0] + 32)) / each)
+    tallying, pairs = TALLYING * (a[1] + b[1]) + 0.4 * a[0] * (b[0] + 32), a[0] * b[0]
+    repays = min(a[0], b[0]) > FEW and 1.5 * tallying < otherwise
+    return int(tallying / each) if repays else pairs, int(min(otherwise / each / 1.5, pairs))

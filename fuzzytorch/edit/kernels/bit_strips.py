@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import inlined, kernel, recast, subroutine
+from fuzzytorch.backend.jit import anywhere, inlined, kernel, recast, subroutine
 from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
@@ -32,6 +32,12 @@ LOW, HIGH, CARRIES, LINES = 0, 1, 2, 5
 
 def workspace_size(longest: int) -> int:
     return FACTS + (longest + TILE) * LINES * LANES // 8
+
+
+@anywhere
+def trial_rows(bound: int) -> int:
+    """Distances never fall along a diagonal, and those of unrelated strings pass the bound within so many."""
+    return (2 * bound + 8 + STRIP - 1) // STRIP * STRIP
 
 
 def _at(column: Any, line: int) -> Any:
@@ -88,13 +94,18 @@ def _next_column(tables: Any, words: Any, lines: Memory, j: Vector) -> Any:
 
 
 @lanewise
-def _all_rises(facts: Memory, rows: Vector) -> Vector:
-    return facts.load(LENGTHS, LANES).to(np.int32) + rows
+def _lengths(facts: Memory, cut: Vector) -> Vector:
+    return xp.maximum(facts.load(LENGTHS, LANES).to(np.int32) - cut, 0)
 
 
 @lanewise
-def _start_sum(totals: Vector, facts: Memory, first: Vector) -> Any:
-    left = facts.load(LENGTHS, LANES).to(np.int32) - first
+def _all_rises(lengths: Vector, rows: Vector) -> Vector:
+    return lengths + rows
+
+
+@lanewise
+def _start_sum(lengths: Vector, first: Vector) -> Any:
+    left = lengths - first
     left = xp.minimum(xp.maximum(left, 0), SUMMED).to(np.int8)
     return left, (left & 0).view(np.uint8)
 
@@ -115,26 +126,28 @@ def _end_sum(totals: Vector, sums: Any) -> Vector:
 
 
 @lanewise
-def _keep(totals: Vector, facts: Memory) -> None:
+def _keep(totals: Vector, facts: Memory, bound: Vector) -> Vector:
     facts.store(DISTANCES, totals)
+    return xp.any_lane(totals <= bound)
 
 
 @inlined
-def _score_query(kind: Any, query: Any, width: int, facts: Any, lines: Any, stop: Any) -> None:
-    """A choice that is longer than `width` has the rest of its symbols inserted."""
+def _distances(kind: Any, query: Any, lengths: Any, limits: Any, lines: Any, stop: Any) -> Any:
+    """`limits` is (columns, bound). Outside those and the bound's band, symbols are inserted or deleted."""
+    width, reach = limits[0], limits[1] + 1
     for top in range(-(-len(query) % STRIP), len(query), STRIP):
         if stopped(stop):
             break
         tables, words = _start_strip(kind, query, top)
-        for j in range(width):
+        for j in range(max(top - reach, 0), min(top + STRIP + reach, width)):
             words = _next_column(tables, words, lines, j)
-    totals = _all_rises(facts, len(query))
+    totals = _all_rises(lengths, len(query))
     for first in range(0, width, SUMMED):
-        sums = _start_sum(totals, facts, first)
+        sums = _start_sum(lengths, first)
         for j in range(first, min(first + SUMMED, width)):
             sums = _take_carries(kind, sums, lines, j)
         totals = _end_sum(totals, sums)
-    _keep(totals, facts)
+    return totals
 
 
 @subroutine
@@ -153,11 +166,16 @@ def _score_block(job: Any, members: Any, ends: Any, work: Any, stop: Any) -> Non
         if max(len(query) - width, shortest - len(query)) > bound:
             facts[DISTANCES:ORDER] = bounds[0] + 1
         else:
-            needed = min(width, len(query) + bound)
-            while laid < needed:
-                _lay(kind, b_ids, facts, lines, laid)
-                laid += TILE
-            _score_query(kind, query, needed, facts, lines, stop)
+            rows, hopeful = trial_rows(bound), True
+            while hopeful:
+                cut = len(query) - rows if 2 * rows <= len(query) else 0
+                needed = max(min(width, len(query) + bound) - cut, 0)
+                while laid < needed:
+                    _lay(kind, b_ids, facts, lines, laid)
+                    laid += TILE
+                first, lengths = query[: len(query) - cut], _lengths(facts, cut)
+                totals = _distances(kind, first, lengths, (needed, bound), lines, stop)
+                rows, hopeful = 2 * rows, _keep(totals, facts, bound) and cut > 0
         for lane in range(len(members)):
             out[np.uint64(i * a_step + members[lane] * b_step)] = facts[DISTANCES + lane]
 

@@ -98,7 +98,7 @@ class Counter:
             for (ids, offsets), count in zip(self.sides, SAMPLE)
         )
         out = np.empty((len(a[1]) - 1) * (len(b[1]) - 1), INT32)
-        return self._sieve(a, b, 0, out) / len(out)
+        return self._sieve(a, b, (0, len(out)), out) / len(out)
 
     def fill(self, first: int, stop: int, out: np.ndarray, most: float = math.inf) -> bool:
         """Those rows of the matrix, unless that turns out to need more nanoseconds than `most`."""
@@ -107,8 +107,9 @@ class Counter:
         sizes = _sizes(a[1], self.a.longest), self.sizes[1]
         (time, route), columns = self._quickest(sizes), len(self.b)
         waiting, each = len(out), bit_routes.for_a_pair(*sizes, bound)
-        if sieves := bit_routes.repays_sieving(*sizes, bound, min(time, waiting * each)):
-            waiting = self._sieve(a, b, bit_routes.most_untallied(*sizes, bound), out)
+        otherwise = min(time, waiting * each, most)
+        if sieves := bit_routes.repays_sieving(*sizes, bound, otherwise):
+            waiting = self._sieve(a, b, bit_routes.sieve_limits(*sizes, bound, otherwise), out)
         if min(time, CAUTION * waiting * each) > most:
             return False
         if waiting * each < time:
@@ -126,7 +127,7 @@ class Counter:
             self._strips(b, a, (out, 1, columns), self.a.longest, time)
         return True
 
-    def _sieve(self, a: Any, b: Any, most: int, out: np.ndarray) -> int:
+    def _sieve(self, a: Any, b: Any, most: tuple[int, int], out: np.ndarray) -> int:
         rows, columns = len(a[1]) - 1, len(b[1]) - 1
 
         def work(pieces: Pieces) -> int:

@@ -153,17 +153,16 @@ def _mark_all(a: Any, b: Any, columns: Any, bounds: Any, most: int, work: Any, o
 
 
 @kernel
-def mark(kind: Any, sides: Any, columns: Any, bounds: Any, most: int, work: Any, out: Any) -> int:
+def mark(kind: Any, sides: Any, columns: Any, bounds: Any, most: Any, work: Any, out: Any) -> int:
     """Fill the `columns`, (first, stop), of a matrix with WAITING or one past the bound, and count the first.
 
-    Symbols are tallied only where lengths would leave more pairs than `most` in the whole matrix.
+    `most` is from `bit_routes.sieve_limits`, for the whole matrix.
     """
     (a, b), (first, stop), width = sides, columns, len(sides[1][1]) - 1
-    waiting, lead, pairs = (
-        _mark_all(a, b, columns, bounds, most, work, out),
-        PATIENCE,
-        (first, np.int64(0)),
-    )
+    waiting = _mark_all(a, b, columns, bounds, most[0], work, out)
+    if waiting * width > most[1] * (stop - first):
+        return waiting
+    lead, pairs = PATIENCE, (first, np.int64(0))
     for i in range(len(a[1]) - 1):
         own, row = span(a[1], i), out[i * width + first : i * width + stop]
         bound = bound_at(bounds, own[1])

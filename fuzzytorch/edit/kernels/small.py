@@ -173,8 +173,8 @@ def _count_all(kind: Any, whole: Any, rules: Any, sides: Any, work: Any, out: An
         return longest
     if whole is not None:
         if sieves:
-            most, columns = bit_routes.most_untallied(olds, news, bound), (np.int64(0), news[0])
-            space = recast(work[LANES], np.uint8)
+            most = bit_routes.sieve_limits(olds, news, bound, min(time, waiting * each))
+            space, columns = recast(work[LANES], np.uint8), (np.int64(0), news[0])
             waiting = sieve.mark(kind, (a, b), columns, bounds, most, space, out)
             if min(time, waiting * each) > MOST_NANOSECONDS:
                 return UNFIT
