@@ -267,7 +267,7 @@ def kinds_and_sizes(device):
                 peers = rapidfuzz_calls(function, a, b, OPTIONS[option][1]).values()
                 beyond = 1 if "normalised" in option else np.inf  # as RapidFuzz marks it
                 for peer in peers:
-                    np.testing.assert_allclose(peer(), np.minimum(ours(), beyond), 1e-6)
+                    np.testing.assert_allclose(peer(), ours().numpy().clip(max=beyond), 1e-6)
                 ratios.append(min(best_time(peer, 0.03) for peer in peers) / best_time(ours, 0.03))
                 rows[-1][name] = (
                     f"{ratios[-1]:.1f}" if ratios[-1] >= 0.95 else f"**{ratios[-1]:.1f}**"

@@ -159,9 +159,21 @@ def test_long_pairs_on_trial_under_a_low_cutoff(kind, related, cutoff):
             assert_array_equal(found.clip(max=cutoff + 0.125), expected.clip(max=cutoff + 0.125))
 
 
+@pytest.mark.parametrize("costs", [*COSTS.values(), Costs(3, 1, 7), Costs(1, 1, {("a", "a"): 1})])
+@pytest.mark.parametrize(("head", "tail"), [(0, 40), (17, 0), (50, 50)])
+def test_streamed_pairs_with_common_ends(costs, head, tail):
+    random.seed(head)
+    both = [("ab" * 25)[:head] + core + ("ba" * 25)[:tail] for core in family(80, 0, 8, "ab")]
+    a, b = both[:40], both[40:]
+    expected = np.array(row_by_row(a, b, costs))
+    assert_array_equal(edit.paired(a, b, costs=costs), expected)
+    found = edit.paired(a, b, costs=costs, cutoff=4.3).numpy()
+    assert_array_equal(found.clip(max=4.3), expected.astype(found.dtype).clip(max=4.3))
+
+
 def test_long_strings_that_start_alike_go_on_to_a_sweep(monkeypatch):
     random.seed(0)
-    strings = ["a" * 40 + tail for tail in family(300, 60, 64, LATIN)]
+    strings = ["a" * 40 + tail for tail in family(300, 100, 104, LATIN)]
     whole = edit.cdist(strings[:4], strings, costs=COSTS["bytes"])
     monkeypatch.setattr(cpu_pairs, "_singly", None)
     options = {"costs": COSTS["bytes"], "cutoff": 5}

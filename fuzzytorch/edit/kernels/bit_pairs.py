@@ -182,7 +182,7 @@ def score(
             (i, n), (j, m) = span(a_offsets, x), span(b_offsets, y)
             bound = bit_columns.bound_at(bounds, n)
             trial = 2 * bound + 6
-            (i, n), (j, m) = trimmed(a_ids, b_ids, ((i, n), (j, m)))
+            (i, n), (j, m) = trimmed(a_ids, b_ids, ((i, n), (j, m)), 64)
             cut = 0 if out[pair] == UNSURE or min(n, m) < 2 * trial else min(n, m) - trial
             rows, columns = min(n, m) - cut, max(n, m) - cut
             own = _tier(rows, columns) if len(out) > LANES else 0

@@ -1,4 +1,4 @@
-"""What sequences start and end with alike, which a count of edits can leave out."""
+"""What sequences start and end with alike, which costs that treat all symbols alike can leave out."""
 
 from typing import Any
 
@@ -42,10 +42,10 @@ def _same_before(a: Any, i: int, b: Any, j: int, most: int) -> int:
 
 
 @inlined
-def trimmed(a: Any, b: Any, spans: Any) -> Any:
-    """Two (start, length) without their common ends, if that could save a word of rows."""
+def trimmed(a: Any, b: Any, spans: Any, short: int) -> Any:
+    """Two (start, length) without their common ends, unless one is so `short` that little could be saved."""
     (i, n), (j, m) = spans
-    if min(n, m) <= 64:
+    if min(n, m) <= short:
         return spans
     head = same_after(a, i, b, j, min(n, m))
     both = head + _same_before(a, i + n, b, j + m, min(n, m) - head)

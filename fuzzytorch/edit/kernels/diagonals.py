@@ -88,7 +88,7 @@ def settle(
         elif too_unlike(kind, a_ids, b_ids, spans, bound):
             out[np.uint64(pair)] = bound + 1
         elif failures < PATIENCE or not failures % RETRY:
-            spans = trimmed(a_ids, b_ids, spans)
+            spans = trimmed(a_ids, b_ids, spans, 64)
             affordable = _affordable(spans[0][1], spans[1][1])
             most, found = min(bound, max(affordable, ALWAYS_TRIED)), WAITING
             if abs(n - m) <= most:

@@ -10,10 +10,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import kernel, recast, subroutine
+from fuzzytorch.backend.jit import inlined, kernel, recast, subroutine
 from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
+from fuzzytorch.edit.kernels.common_ends import trimmed
 from fuzzytorch.edit.kernels.pruning import RULED_OUT, pair_bound
 from fuzzytorch.edit.kernels.scan import pair_after, pair_at, span
 from fuzzytorch.edit.kernels.table_lanes import NotNegative
@@ -189,6 +190,15 @@ def _score_block(
     return left_over
 
 
+@inlined
+def _allows_trimming(prices: Any) -> bool:
+    """Three whole weights. With others, an alignment that is left out might be cheaper, or round lower."""
+    table, plain, even, transpose = prices
+    weights = table[0, 1], table[DELETIONS, 0], table[INSERTIONS, 0]
+    whole = weights[0] % 1 == weights[1] % 1 == weights[2] % 1 == 0
+    return plain and even and whole and transpose is None
+
+
 @kernel
 def score(prices: Any, rules: Any, a: Any, b: Any, pairs: Any, work: Any, out: Any) -> int:
     """Fill `out`, but mark the pairs that are too long as UNDONE, and count those.
@@ -196,12 +206,14 @@ def score(prices: Any, rules: Any, a: Any, b: Any, pairs: Any, work: Any, out: A
     `prices` is a `BytePrices`. A distance that is past the limit may come out as another that is.
     """
     (a_ids, a_offsets), (b_ids, b_offsets), facts = a, b, recast(work, np.int64)
-    count, left_over = np.int64(0), 0
+    count, left_over, untrimmed = np.int64(0), 0, LANES if _allows_trimming(prices) else 1 << 62
     x, y = pair_at(pairs, np.int64(0))
     for pair in range(len(out)):
         (i, n), (j, m) = span(a_offsets, x), span(b_offsets, y)
         x, y = pair_after(pairs, x, y)
         bound, out[pair] = pair_bound(rules, n, m), np.inf
+        if bound != RULED_OUT:
+            (i, n), (j, m) = trimmed(a_ids, b_ids, ((i, n), (j, m)), untrimmed)
         short = max(n, m) <= LONGEST
         if short or bound < (LONGEST - TRIAL) * rules[1]:
             facts[PAIR + count], work[BOUNDS * LANES + count] = pair if short else ~pair, bound
