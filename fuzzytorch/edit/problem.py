@@ -117,9 +117,9 @@ class Problem:
             self.result: Any = np.int32 if self.largest < 2**31 - 1 else np.int64
         else:
             self.result = asked or precision
-        # Inclusive, to the rounding that a sum along an alignment can gather.
         if rounds and asked is None and cutoff is not None and _was_float32(float(cutoff)):
             precision, span = np.float32, LONGEST_IN_FLOAT32  # it may be a shorter job's distance
+        # Inclusive, to the rounding that a sum along an alignment can gather.
         roundings = 16 + (0 if self.exact or self.unit else span)
         rounding = 0 if self.integral else roundings * np.finfo(precision).eps / 2
         self.limit = math.inf if cutoff is None else float(cutoff) * (1 + float(rounding))

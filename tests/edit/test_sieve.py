@@ -62,3 +62,16 @@ def test_few_unrelated_pairs_are_left():
     )
     assert left == (out == WAITING).sum()
     assert (edit.cdist(strings, strings) <= 3).sum() <= left <= 5 * 300
+
+
+def test_lengths_that_differ_by_what_a_tally_cannot_hold():
+    short = "ab" * 20
+    sides = edit.encode([short] * 4), edit.encode([short + "a" * 256 * k for k in range(4)])
+    for a, b in (sides, sides[::-1]):
+        out, work = np.empty(16, np.int32), np.empty(sieve.workspace_size(4), np.uint8)
+        assert (
+            sieve.mark(
+                LEVENSHTEIN, tuple(comparable(a, b)), (0, 4), (3, np.inf), (0, 16), work, out
+            )
+            == 4
+        )

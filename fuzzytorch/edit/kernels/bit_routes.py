@@ -7,7 +7,7 @@ from fuzzytorch.backend.jit import anywhere
 from fuzzytorch.edit.kernels import bit_stream, bit_strips, diagonals, sieve
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
 
-PAIRS, STREAM, STRIPS, STRIPS_BACKWARDS = range(4)
+STREAM, STRIPS, STRIPS_BACKWARDS = range(3)
 NEVER = 1e30
 TALLYING = 0.7  # a symbol
 FEW = 3  # sequences on one side, against which tallying the other never repays

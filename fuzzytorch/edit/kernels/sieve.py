@@ -95,6 +95,8 @@ def too_unlike(kind: Any, a: Any, b: Any, spans: Any, bound: int) -> bool:
     """Whether more of a's first symbols than the bound have no match on any diagonal within it."""
     ((i, n), (j, m)), reach = spans, bound + (len(kind) == len(WITH_SWAPS))
     top, missing = (reach - m + n) >> 1, 0
+    if abs(n - m) > bound:
+        return True
     if bound > MOST_COMPARED or min(n, m) <= 2 * reach:
         return False
     for row in range(top, min(n, m - reach, top + 8 * reach + 1), RUN):

@@ -9,9 +9,8 @@ from fuzzytorch.backend.vector import Vector
 from fuzzytorch.fuzzy.kernels import formulas
 from fuzzytorch.fuzzy.kernels.layout import HIGH, LEFT, LEFT_RATE, LOW, POWER, RIGHT, RIGHT_RATE
 
-FOUR = (
-    0,
-) * 4  # registers: a grade is one long chain of operations, and fewer leave the processor idle
+# Registers at a time: a grade is one long chain of operations, and fewer leave the processor idle.
+FOUR = (0,) * 4
 
 # An `entry` is (table, sets, set): where to find one set's parameters.
 
