@@ -265,9 +265,11 @@ def kinds_and_sizes(device):
                 a, b = random.choices(pool, k=n), random.choices(pool, k=m)
                 ours = partial(function, a, b, **OPTIONS[option][0])
                 peers = rapidfuzz_calls(function, a, b, OPTIONS[option][1]).values()
-                beyond = 1 if "normalised" in option else np.inf  # as RapidFuzz marks it
                 for peer in peers:
-                    np.testing.assert_allclose(peer(), ours().numpy().clip(max=beyond), 1e-6)
+                    if "normalised" in option:  # RapidFuzz gives 1 past the cutoff
+                        np.testing.assert_allclose(peer(), ours().clamp(max=1), 1e-6)
+                    else:
+                        np.testing.assert_array_equal(peer(), ours())
                 ratios.append(min(best_time(peer, 0.03) for peer in peers) / best_time(ours, 0.03))
                 rows[-1][name] = (
                     f"{ratios[-1]:.1f}" if ratios[-1] >= 0.95 else f"**{ratios[-1]:.1f}**"

@@ -171,9 +171,10 @@ def test_streamed_pairs_with_common_ends(costs, head, tail):
     assert_array_equal(found.clip(max=4.3), expected.astype(found.dtype).clip(max=4.3))
 
 
-def test_long_strings_that_start_alike_go_on_to_a_sweep(monkeypatch):
+@pytest.mark.parametrize("shortest", [60, 100], ids=["short once trimmed", "still long"])
+def test_long_strings_that_start_alike_go_on_to_a_sweep(monkeypatch, shortest):
     random.seed(0)
-    strings = ["a" * 40 + tail for tail in family(300, 100, 104, LATIN)]
+    strings = ["a" * 40 + tail for tail in family(300, shortest, shortest + 4, LATIN)]
     whole = edit.cdist(strings[:4], strings, costs=COSTS["bytes"])
     monkeypatch.setattr(cpu_pairs, "_singly", None)
     options = {"costs": COSTS["bytes"], "cutoff": 5}

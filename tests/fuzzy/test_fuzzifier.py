@@ -110,6 +110,16 @@ def test_reused_tables_follow_swapped_buffers_and_are_never_handed_out():
     assert torch.equal(model(x), before)
 
 
+def test_a_frozen_model_passes_gradients_after_inference_mode_and_learns_when_thawed():
+    model, x = FuzzyProjection(Fuzzifier(3), 2).requires_grad_(False), torch.randn(9, 3)
+    with torch.inference_mode():
+        model(x)
+    (frozen,) = torch.autograd.grad(model(x.requires_grad_()).sum(), x)
+    model.requires_grad_()(x).sum().backward()
+    assert torch.allclose(x.grad, frozen)
+    assert all(parameter.grad.any() for parameter in model.parameters())
+
+
 def test_a_wrong_shape_is_named():
     with pytest.raises(ValueError, match=r"\(\.\.\., 3\), not \(2, 4\)"):
         Fuzzifier(3)(torch.zeros(2, 4))

@@ -21,9 +21,8 @@ LARGEST_STREAMED_ALPHABET = 1 << 14
 MOST_QUERIES_BY_PAIRS, MOST_CHOICES_BY_PAIRS = 3, 12
 MOST_SIEVED_TO_SEARCH, FEWEST_TO_SAMPLE = 1 << 24, 1 << 18  # pairs
 SAMPLE = 16, 256  # rows and columns
-CAUTION = (
-    3  # pairs of few different symbols take so many times their estimate, and a sweep does not
-)
+# Pairs of few different symbols take so many times their estimate, and a sweep does not.
+CAUTION = 3
 
 Pieces = Iterator[tuple[int, int]]
 
@@ -63,6 +62,10 @@ class Counter:
         unfit = route == bit_routes.STREAM and not _streams(self.b)
         return bit_routes.NEVER if unfit else time, route
 
+    def _by_pairs(self) -> float:
+        """Nanoseconds for every pair by itself, to set against a sweep."""
+        return CAUTION * len(self.a) * len(self.b) * bit_routes.for_a_pair(*self.sizes, self.bound)
+
     def beats_sorting(self, whole: bool) -> bool:
         """A sweep skips much, unless the `whole` matrix is wanted."""
         (rows, symbols, _), (columns, _, _) = self.sizes
@@ -72,8 +75,7 @@ class Counter:
         if rows <= MOST_QUERIES_BY_PAIRS or columns <= MOST_CHOICES_BY_PAIRS:
             return True
         sweeping = bit_routes.by_sweep(len(self.kind), *self.sizes, self.bound, whole)
-        each = CAUTION * bit_routes.for_a_pair(*self.sizes, self.bound)
-        return min(self._quickest(self.sizes)[0], rows * columns * each) < sweeping
+        return min(self._quickest(self.sizes)[0], self._by_pairs()) < sweeping
 
     def sieved(self, whole: bool, spare: int) -> np.ndarray | None:
         """The flat matrix and that much room, if a sieve leaves so few pairs that it beats a sweep."""
@@ -85,8 +87,7 @@ class Counter:
         fits = whole or pairs <= MOST_SIEVED_TO_SEARCH
         if not (fits and bit_routes.repays_sieving(*self.sizes, self.bound, sweeping)):
             return None
-        each = CAUTION * bit_routes.for_a_pair(*self.sizes, self.bound)
-        if pairs >= FEWEST_TO_SAMPLE and self._share_left() * pairs * each > sweeping:
+        if pairs >= FEWEST_TO_SAMPLE and self._share_left() * self._by_pairs() > sweeping:
             return None
         out = np.empty(pairs + spare, INT32)
         return out if self.fill(0, len(self.a), out[:pairs], sweeping) else None
