@@ -80,7 +80,7 @@ def as_table(X: Any, least_rows: int = 1) -> pd.DataFrame | np.ndarray:
     """A DataFrame or a two-dimensional array."""
     if is_sparse(X):
         raise TypeError("sparse input is not supported; pass a dense array or a DataFrame")
-    if hasattr(X, "to_pandas"):  # Arrow and Polars
+    if hasattr(type(X), "to_pandas"):  # Arrow and Polars
         X = X.to_pandas()
     X = as_array(X)
     ready = isinstance(X, pd.DataFrame) or (type(X) is np.ndarray and X.dtype.kind in "fiub")

@@ -5,25 +5,53 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from fuzzytorch.backend import tiles
+from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import kernel
+from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.scratch import CACHE_LINE
 from fuzzytorch.backend.threads import share
+from fuzzytorch.backend.vector import Vector
 
-BLOCK = 512
-# NumPy is as quick on rows this long, and needs no compiling.
-LONG_ROWS, FEW_SCORES = 32, 1 << 16
+BLOCK = 32  # rows
+# NumPy is as quick on longer rows, and needs no compiling.
+LONGEST_ROWS, FEW_SCORES = {np.float32: 32, np.float64: 8}, 1 << 16
+
+
+@lanewise
+def _first_class(scores: Memory, at: Vector, count: Vector) -> Any:
+    best = scores.load(at, BLOCK, count)
+    return best, count.constant(0, f"i{best.dtype.itemsize}").spread(BLOCK)
+
+
+@lanewise
+def _next_class(leaders: Any, k: Vector, scores: Memory, at: Vector, count: Vector) -> Any:
+    (best, holder), own = leaders, scores.load(at, BLOCK, count)
+    for ahead in range(BLOCK, 2 * BLOCK, CACHE_LINE // own.dtype.itemsize):
+        scores.prefetch(at + ahead)
+    return xp.maximum(own, best), xp.where(own > best, k, holder)
+
+
+@lanewise
+def _write(leaders: Any, out: Memory, at: Vector, count: Vector) -> None:
+    out.store(at, leaders[1], count)
 
 
 @kernel
-def _compare(scores: Any, first: int, stop: int, best: Any, out: Any) -> None:
-    for start in range(first, stop, BLOCK):
-        count = np.uint64(min(BLOCK, stop - start))
-        for i in range(count):
-            best[i], out[np.uint64(start) + i] = -np.inf, 0
-        for k in range(scores.shape[1]):
-            for i in range(count):
-                row = np.uint64(start) + i
-                score, held, holder = scores[row, k], best[i], out[row]
-                best[i], out[row] = max(held, score), holder + (k - holder) * (score > held)
+def _compare(scores: Any, by_rows: bool, first: int, stop: int, turned: Any, out: Any) -> None:
+    """`scores` is flat, row after row or else class after class."""
+    classes, zero = len(scores) // len(out), np.int64(0)
+    for row in range(first, stop, BLOCK):
+        values, at, step, count = scores, row, len(out), min(BLOCK, stop - row)
+        if by_rows:
+            values, at, step = turned, zero, np.int64(BLOCK)
+            tiles.transpose(
+                (scores, row * classes, classes, count, classes), (turned, at, step, step)
+            )
+        leaders = _first_class(values, at, count)
+        for k in range(1, classes):
+            leaders = _next_class(leaders, k, values, at + k * step, count)
+        _write(leaders, out, row, count)
 
 
 def winners_of(scores: Tensor) -> np.ndarray:
@@ -33,14 +61,16 @@ def winners_of(scores: Tensor) -> np.ndarray:
     if not scores.is_cpu:
         return scores.argmax(1).cpu().numpy()
     array = scores.numpy()
-    long = array.shape[1] >= LONG_ROWS and array.flags.c_contiguous
-    if array.size < FEW_SCORES or long or array.dtype not in (np.float32, np.float64):
+    by_rows = not array.flags.f_contiguous
+    longest = LONGEST_ROWS.get(array.dtype.type)
+    if array.size < FEW_SCORES or not longest or (by_rows and array.shape[1] > longest):
         return array.argmax(1)
-    out = np.empty(len(array), np.int64)
+    flat, out = array.ravel("A"), np.empty(len(array), np.int64)
 
     def work(pieces: Any) -> None:
+        turned = np.empty(longest * BLOCK, array.dtype)
         for piece in pieces:
-            _compare(array, *piece, np.empty(BLOCK, array.dtype), out)
+            _compare(flat, by_rows, *piece, turned, out)
 
-    share(work, len(array), 1e-9 * array.size, multiple=BLOCK)
+    share(work, len(array), 5e-10 * array.size, multiple=BLOCK)
     return out

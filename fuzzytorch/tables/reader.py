@@ -132,6 +132,12 @@ class Table:
                 values = parse(name, cells, rows, self._numbers)
             column = without(cells, MISSING) if values is None else pa.array(values)
             table = table.set_column(table.schema.get_field_index(name), name, column)
+        if set(table.schema.types) in (
+            {pa.float32()},
+            {pa.float64()},
+        ):  # Arrow's copy takes thrice as long
+            block = np.stack([column.to_numpy() for column in table.columns])
+            return pd.DataFrame(block.T, rows, table.column_names, copy=False)
         frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True, use_threads=False)
         return frame.set_axis(rows)
 

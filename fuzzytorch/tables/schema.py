@@ -116,7 +116,7 @@ class Schema:
 
     def encode(self, data: pd.DataFrame | np.ndarray) -> np.ndarray:
         """A (rows, columns) float matrix, which shares memory with `data` where it can."""
-        if isinstance(data, pd.DataFrame) and self.named and list(data.columns) != self.names:
+        if isinstance(data, pd.DataFrame) and self.named and data.columns.tolist() != self.names:
             data = data.iloc[:, find_columns(self.names, list(data.columns))]
         if data.shape[1] != len(self.columns):
             raise ValueError(f"expected {len(self.columns)} columns, not {data.shape[1]}")
