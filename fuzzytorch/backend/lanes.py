@@ -37,6 +37,7 @@ REGISTER_BYTES = _register_bytes()
 VECTOR_BYTES = REGISTER_BYTES * (4 if REGISTER_BYTES == 64 else 2)
 # A kernel that takes one of these is compiled for vectors of as many registers as it has items.
 NARROW, WIDE = (0,), (0,) * (VECTOR_BYTES // REGISTER_BYTES)
+FOUR = (0,) * 4  # for an exponential, whose long chain of operations would leave fewer idle
 
 
 class Lanes(types.Type):

@@ -20,7 +20,7 @@ def _blindly(a: Encoded, b: Encoded, paired: bool, lists: Any = None) -> Sides |
     codes = (side.ids if lists else side.ids.astype(np.uint32, copy=False) for side in (a, b))
     sides = zip(codes, (a.offsets, b.offsets), ids)
     number = partial(blind.number_tokens, lists) if lists else blind.number_text
-    if not number(*sides, paired, blind.new_tables()):
+    if not number(*sides, paired, blind.kept.tables):
         return None
     return Encoded(ids[0], a.offsets, LATIN_1), Encoded(ids[1], b.offsets, LATIN_1)
 

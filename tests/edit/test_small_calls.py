@@ -6,6 +6,9 @@ import random
 
 import pytest
 import torch
+from numpy.testing import assert_array_equal
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
 
 from fuzzytorch import edit
 from fuzzytorch.edit import Costs
@@ -108,11 +111,31 @@ def test_symbols_that_are_not_latin_1(either_route, distinct, costs, shape):
     assert steps.distance == edit.paired(a, b, costs=costs)[0]
 
 
-def test_wide_text_and_tokens_are_small_calls_while_one_side_has_few_symbols():
+@pytest.mark.parametrize(
+    ("shared", "own"), [(0, 300), (253, 3), (254, 50), (255, 1), (9, 8183), (9, 8184)]
+)
+@pytest.mark.parametrize("as_given", [str, list])
+@pytest.mark.parametrize("step", [40, 400])
+def test_sides_with_many_symbols_that_share_few(either_route, shared, own, as_given, step):
+    random.seed(0)
+    both, sides = [chr(0x400 + i) for i in range(shared)], []
+    for first in (0x1000, 0x4000):
+        symbols = [chr(first + i) for i in range(own)]
+        for at, symbol in enumerate(both):
+            symbols.insert(2 * at + random.randrange(3), symbol)
+        text = "".join(symbols)
+        sides.append([as_given(text[at : at + step]) for at in range(0, len(text), step)])
+    expected = process.cdist(*sides, scorer=Levenshtein.distance)
+    assert_array_equal(edit.cdist(*sides), expected)
+    assert_array_equal(edit.paired(*sides), expected.diagonal())
+
+
+def test_wide_text_and_tokens_are_small_calls_while_the_sides_share_few_symbols():
     words = [[f"w{i}", f"v{i}"] for i in range(300)]
     for many in (words, [chr(0x4E00 + i) for i in range(300)]):
         assert cpu_small.paired(many, many[::-1], None, {}) is not None
         assert cpu_small.matrix(many[:9], many, None, {}) is not None
+        assert cpu_small.matrix(many[:280], many[200:], None, {}) is not None
         assert cpu_small.matrix(many, many, None, {}) is None
 
 

@@ -1,10 +1,12 @@
 """Numbering wide text and tokens as bytes, for costs that ask only whether two symbols are equal.
 
-Only the side with fewer symbols needs its own numbers: whatever it lacks is 0 on the other. Separate
-pairs are numbered each by itself. A side is (codes, offsets, ids), where a token's code is its address.
+Only the side with fewer symbols needs its own numbers: whatever it lacks is 0 on the other. If those are
+too many, only the symbols on both sides are told apart. Separate pairs are numbered each by itself.
+A side is (codes, offsets, ids), where a token's code is its address.
 """
 
 import sys
+import threading
 from typing import Any
 
 import numpy as np
@@ -13,14 +15,23 @@ from fuzzytorch.backend import objects
 from fuzzytorch.backend.jit import holding_gil, inlined, kernel, subroutine
 from fuzzytorch.edit.kernels.scan import AHEAD, first_slot
 
-MOST_SYMBOLS, TOKEN_SLOTS = 255, 2048
-HASH, CODE, SLOT = range(3)
+MOST_SYMBOLS, MOST_KNOWN = 255, 1 << 13
+TOKEN_SLOTS = 4 * MOST_KNOWN
+HASH, CODE, SLOT, SHARED = range(4)
 NOT_PLAIN = -1
 
 
-def new_tables() -> tuple[np.ndarray, np.ndarray]:
+class _Kept(threading.local):
     """Each slot's number, which the kernels leave zero; and the facts about each number."""
-    return np.zeros(sys.maxunicode + 1, np.uint8), np.empty((MOST_SYMBOLS + 1, 3), np.int64)
+
+    def __init__(self) -> None:
+        self.tables = (
+            np.zeros(sys.maxunicode + 1, np.uint16),
+            np.empty((MOST_KNOWN + 1, 4), np.int64),
+        )
+
+
+kept = _Kept()
 
 
 @inlined
@@ -43,7 +54,26 @@ def _find(codes: Any, at: int, tokens: Any, tables: Any) -> tuple[int, int]:
 
 
 @inlined
-def _number_group(own: Any, other: Any, tokens: Any, tables: Any) -> tuple[bool, int]:
+def _number_shared(own: Any, other: Any, tokens: Any, tables: Any, size: int) -> bool:
+    """What only `own` has, all of which is known, takes the last number."""
+    (slots, known), count = tables, 0
+    known[: size + 1, SHARED] = MOST_SYMBOLS
+    known[0, SHARED] = 0
+    for at in range(other[2], other[3]):
+        slot, _ = _find(other[0], at, tokens, tables)
+        if slot == NOT_PLAIN or count == MOST_SYMBOLS:
+            return False
+        facts = known[slots[np.uint64(slot)]]
+        count += facts[SHARED] == MOST_SYMBOLS
+        other[1][np.uint64(at)] = facts[SHARED] = min(facts[SHARED], count)
+    for at in range(own[2], own[3]):
+        slot, _ = _find(own[0], at, tokens, tables)
+        own[1][np.uint64(at)] = known[slots[np.uint64(slot)], SHARED]
+    return count < MOST_SYMBOLS
+
+
+@inlined
+def _number_group(own: Any, other: Any, tokens: Any, tables: Any, most: int) -> tuple[bool, int]:
     """For two of (codes, ids, start, stop). Returns whether that was possible, and the numbers used."""
     (slots, known), size = tables, 0
     codes, ids, start, stop = own
@@ -52,7 +82,7 @@ def _number_group(own: Any, other: Any, tokens: Any, tables: Any) -> tuple[bool,
         if slot == NOT_PLAIN:
             return False, size
         held = np.int64(slots[np.uint64(slot)])
-        if size + (held == 0) > MOST_SYMBOLS:
+        if size + (held == 0) > most:
             return False, size
         size += held == 0
         number = np.uint64(held if held else size)
@@ -60,6 +90,8 @@ def _number_group(own: Any, other: Any, tokens: Any, tables: Any) -> tuple[bool,
         known[number, SLOT] = slot
         if tokens is not None:
             known[number, HASH], known[number, CODE] = hashed, codes[np.uint64(at)]
+    if size > MOST_SYMBOLS:
+        return _number_shared(own, other, tokens, tables, size), size
     codes, ids, start, stop = other
     for at in range(start, stop):
         slot, _ = _find(codes, at, tokens, tables)
@@ -70,13 +102,13 @@ def _number_group(own: Any, other: Any, tokens: Any, tables: Any) -> tuple[bool,
 
 
 @subroutine
-def _number(a: Any, b: Any, paired: bool, tokens: Any, tables: Any) -> bool:
+def _number(a: Any, b: Any, paired: bool, tokens: Any, tables: Any, most: int) -> bool:
     for first in range(len(a[1]) - 1 if paired else 1):
         last = first + 1 if paired else -1
         own, other = (a[0], a[2], a[1][first], a[1][last]), (b[0], b[2], b[1][first], b[1][last])
         if own[3] - own[2] > other[3] - other[2]:
             own, other = other, own
-        possible, size = _number_group(own, other, tokens, tables)
+        possible, size = _number_group(own, other, tokens, tables, most)
         for number in range(1, size + 1):
             tables[0][np.uint64(tables[1][number, SLOT])] = 0
         if not possible:
@@ -88,9 +120,8 @@ def _number(a: Any, b: Any, paired: bool, tokens: Any, tables: Any) -> bool:
 def number_text(a: Any, b: Any, paired: bool, tables: Any) -> bool:
     """Whether the symbols were few enough."""
     # Most scripts have few enough for all pairs together, which is quicker.
-    return _number(a, b, np.bool_(False), None, tables) or (
-        paired and _number(a, b, paired, None, tables)
-    )
+    together = paired and _number(a, b, np.bool_(False), None, tables, np.int64(MOST_SYMBOLS))
+    return together or _number(a, b, paired, None, tables, np.int64(MOST_KNOWN))
 
 
 @inlined
@@ -107,4 +138,4 @@ def number_tokens(lists: Any, a: Any, b: Any, paired: bool, tables: Any) -> bool
     """The same for two lists of lists, whose codes are filled in here. All tokens must be plain."""
     _gather(lists[0], a)
     _gather(lists[1], b)
-    return _number(a, b, paired, np.bool_(True), tables)
+    return _number(a, b, paired, np.bool_(True), tables, np.int64(MOST_KNOWN))

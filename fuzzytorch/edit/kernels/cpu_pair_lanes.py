@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fuzzytorch.backend.before_torch import thread_count
-from fuzzytorch.backend.lanes import NARROW, REGISTER_BYTES, WIDE
+from fuzzytorch.backend.lanes import FOUR, NARROW, REGISTER_BYTES, WIDE
 from fuzzytorch.backend.memory import require_memory
 from fuzzytorch.backend.scratch import INDEX, INT32, aligned_empty, scratch
 from fuzzytorch.backend.stopping import stop_flag
@@ -18,6 +18,7 @@ from fuzzytorch.edit.kernels.pruning import RULED_OUT
 from fuzzytorch.edit.tariff import Positions, Tariff
 
 CACHED_PAIRS = 1 << 13
+MOST_CELLS_FOR_FOUR = 1 << 18  # a gradient's memory grows with the lanes
 MOST_SHARE_BYTES_SAVED = 16 << 20  # from the forward pass; past this, backward makes them again
 SHARE_BYTES_KEPT = 128 << 20  # a training loop would spend longer on fresh pages than on its pairs
 
@@ -25,7 +26,9 @@ SHARE_BYTES_KEPT = 128 << 20  # a training loop would spend longer on fresh page
 class Blocks:
     """Pairs of similar lengths, side by side; with `bounds`, only those that are not ruled out."""
 
-    def __init__(self, tariff: Tariff, bounds: np.ndarray | None = None) -> None:
+    def __init__(
+        self, tariff: Tariff, bounds: np.ndarray | None = None, soft: bool = False
+    ) -> None:
         self.attributes, self.dtype = len(tariff.periods), tariff.table.dtype
         self.pairs = len(tariff.a.offsets) - 1
         self.bounds, self.order = np.empty(0), np.arange(self.pairs)
@@ -33,9 +36,10 @@ class Blocks:
             self.bounds, self.order = bounds, np.flatnonzero(bounds != RULED_OUT)
         offsets, pairs = (tariff.a.offsets, tariff.b.offsets), len(self.order)
         register_lanes = REGISTER_BYTES // self.dtype.itemsize
-        self.width = NARROW if self.pairs <= 3 * register_lanes else WIDE
-        self.lanes = register_lanes * len(self.width)
         self.longest = n, m = [int(np.diff(ends).max(initial=0)) for ends in offsets]
+        widest = FOUR if soft and n * m <= MOST_CELLS_FOR_FOUR else WIDE
+        self.width = NARROW if self.pairs <= 3 * register_lanes else widest
+        self.lanes = register_lanes * len(self.width)
         # Near neighbours are quick to gather, but long pairs are too few among them to fill a block.
         window = min(pairs, max(CACHED_PAIRS, (n + 1) * (m + 1) // 2))
         band = self.lanes * max(1, round((window / self.lanes) ** 0.5))

@@ -91,7 +91,7 @@ class _Work(threading.local):
         self.counts = aligned_empty(WORK_SIZE, INT32)
         self.counts[: OFFSETS.start + 2] = 0
         self.sums = self.counts.view(FLOAT32)
-        self.reading = self.counts, *blind.new_tables()
+        self.reading = self.counts, *blind.kept.tables
 
 
 _PLAIN, _work = _plan(None, device="cpu"), _Work()

@@ -38,7 +38,7 @@ class Workspace(NamedTuple):
     shares: np.ndarray | None  # (i, j, 2, lane) or empty; None for the hard distance
     bounds: np.ndarray  # for each pair, or empty; a distance past its bound may be left unwritten
     lane_bounds: np.ndarray
-    width: tuple[int, ...]  # NARROW or WIDE
+    width: tuple[int, ...]  # NARROW, WIDE or FOUR
 
 
 def _width(work: Any) -> int:

@@ -33,7 +33,7 @@ class _Soft(torch.autograd.Function):
             ctx.save_for_backward(*tensors, None)
             ctx.lengths = lengths
             return _on_gpu().distances(tariff, lengths)
-        ctx.blocks = blocks = cpu_pair_lanes.Blocks(tariff)
+        ctx.blocks = blocks = cpu_pair_lanes.Blocks(tariff, soft=True)
         shares = blocks.room_for_shares() if learning else np.empty(0, blocks.dtype)
         ctx.save_for_backward(*tensors, torch.from_numpy(shares))
         return torch.from_numpy(cpu_pair_lanes.distances(tariff, blocks, shares))

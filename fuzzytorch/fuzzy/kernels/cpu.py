@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.backend.lanes import NARROW, REGISTER_BYTES, VECTOR_BYTES
+from fuzzytorch.backend.lanes import FOUR, NARROW, REGISTER_BYTES, VECTOR_BYTES
 from fuzzytorch.backend.scratch import scratch
 from fuzzytorch.backend.team import ALONE, Team, team_for
 from fuzzytorch.backend.threads import share
 from fuzzytorch.fuzzy.kernels import cpu_loops
-from fuzzytorch.fuzzy.kernels.cpu_lanes import FOUR
 from fuzzytorch.fuzzy.kernels.layout import Layout, reading_type
 
 Source = tuple[np.ndarray, int, int]  # flat values, row stride, column stride

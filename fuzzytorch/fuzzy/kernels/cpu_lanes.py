@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.lanes import Memory, lanewise
+from fuzzytorch.backend.lanes import FOUR, Memory, lanewise
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.fuzzy.kernels import formulas
 from fuzzytorch.fuzzy.kernels.layout import HIGH, LEFT, LEFT_RATE, LOW, POWER, RIGHT, RIGHT_RATE
-
-# Registers at a time: a grade is one long chain of operations, and fewer leave the processor idle.
-FOUR = (0,) * 4
 
 # An `entry` is (table, sets, set): where to find one set's parameters.
 

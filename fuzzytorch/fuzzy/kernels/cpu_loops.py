@@ -10,11 +10,11 @@ import numpy as np
 
 from fuzzytorch.backend import tiles
 from fuzzytorch.backend.jit import kernel, subroutine
+from fuzzytorch.backend.lanes import FOUR
 from fuzzytorch.backend.scratch import CACHE_LINE
 from fuzzytorch.backend.team import Team, take_turns
 from fuzzytorch.backend.tiles import TILE, lanes_of
 from fuzzytorch.fuzzy.kernels import cpu_lanes as lanes
-from fuzzytorch.fuzzy.kernels.cpu_lanes import FOUR
 from fuzzytorch.fuzzy.kernels.layout import COLUMN, MOST_GRADED, PROFILE, PROFILE_NAMES
 
 RUN = MOST_GRADED  # sets graded together
