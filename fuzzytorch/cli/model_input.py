@@ -8,11 +8,21 @@ import pyarrow as pa
 
 from fuzzytorch.cli import options
 from fuzzytorch.tables import libsvm
+from fuzzytorch.tables.cells import NumberFormat
+from fuzzytorch.tables.names import listed
 from fuzzytorch.tables.reader import Chunk, Table
 from fuzzytorch.tables.schema import Numbered, Schema
 from fuzzytorch.tables.strings import as_strings, holds_lines, string_column
 
 DENSE_CELLS = 1 << 22
+
+
+def _are_values(names: list[str], schema: Schema) -> bool:
+    """Whether a header has numbers over all the numeric columns, other than a count of the columns."""
+    over = [name for name, column in zip(names, schema.columns) if column.kind == "number"]
+    counting = any(names == [str(i + first) for i in range(len(names))] for first in (0, 1))
+    plain = pa.array([name.replace(",", ".") for name in over], pa.string())
+    return bool(over) and not counting and not NumberFormat().parse(plain)[1].any()
 
 
 def _table_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chunk]:
@@ -27,6 +37,10 @@ def _table_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chu
             raise ValueError(
                 f"{table.path}: without names to match by, the model needs exactly {width} "
                 f"columns, not {len(names)}"
+            )
+        if table.has_header and _are_values(names, schema):
+            raise ValueError(
+                f"{table.path}: its first row, {listed(names, 3)}, looks like values; add a header of words"
             )
     readings = {name: column.kind for name, column in zip(names, schema.columns)}
     for frame, kept in table.chunks(readings, keep):

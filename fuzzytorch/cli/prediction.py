@@ -91,5 +91,9 @@ def predict_file(arguments: argparse.Namespace) -> None:
         if writing is None:
             raise ValueError(f"{table.path}: it has no rows")
         writing.result()
+    if table.skipped and table.has_header and ranks.rank == 0:
+        options.note(
+            f"{table.path}: skipped {table.skipped:,} blank rows; --keep an id to line up the rest."
+        )
     if blank and ranks.rank == 0:
         options.note(f"{table.path}: {blank:,} rows have no string, and so no prediction.")

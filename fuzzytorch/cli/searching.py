@@ -49,6 +49,8 @@ def _read(table: Table, asked: str | None, keep: list[str]) -> Side:
     # A wholly blank row is only spacing, unless the strings are all that the file has.
     for frame, kept in table.chunks({column: "verbatim"}, keep, keep_blank=len(table.names) == 1):
         strings = as_strings(frame[column])
+        if strings.dtype == object:
+            raise ValueError(f"{table.path}: column {column!r} holds lists or records, not strings")
         filled = (strings.str.strip() != "").to_numpy(bool)
         blank += len(filled) - filled.sum()
         columns = [pa.array(frame.index), pa.array(strings, pa.large_string()), *kept.columns]

@@ -44,8 +44,8 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
         shape: A name in `fuzzy.SHAPES` or your own function of z, or a list or dict of them.
         learn: If False, the published closed form: each class's mean vector, on fixed sets.
         prototypes: How many a class; "auto" chooses 1, 4 or 16 on held-out rows.
-        categorical: Names or positions of numeric columns that hold codes. Text, boolean and
-            pandas categorical columns are categorical anyway.
+        categorical: Names, positions or a mask of numeric columns that hold codes. Text, boolean
+            and pandas categorical columns are categorical anyway.
         class_weight: "balanced", or a dict by label. The closed form is balanced already;
             a dict adds the log of each weight to its class's score.
         device: "auto", "cpu", "cuda" or "cuda:N".

@@ -20,6 +20,8 @@ _POINTS = re.compile(rf"\s*{_NUMBER}[ ,]+{_NUMBER}\s*;\s*{_NUMBER}[ ,]+{_NUMBER}
 def one_column(X: Any, name: str | None) -> tuple[Any, str | None]:
     """The strings, and the name of their column if they have one."""
     X = X.to_pandas() if hasattr(X, "column_names") else X
+    if hasattr(type(X), "to_pylist") or isinstance(X, pd.Index | pd.api.extensions.ExtensionArray):
+        return X.to_pylist() if hasattr(X, "to_pylist") else X.tolist(), None
     if isinstance(X, np.ndarray) and X.shape[1:] == (1,) and X.dtype.kind in "OUS":
         return X[:, 0], None
     if isinstance(X, pd.DataFrame):
@@ -55,7 +57,9 @@ def reading_of(strings: Any, asked: str) -> str:
     if asked != "auto":
         return asked
     first = (
-        list(strings[:20]) if isinstance(strings, list | np.ndarray | pd.Series | Tensor) else []
+        list(strings[:20])
+        if isinstance(strings, list | tuple | np.ndarray | pd.Series | Tensor)
+        else []
     )
     return "points" if 2 * sum(map(_is_stroke, first)) > len(first) else "symbols"
 

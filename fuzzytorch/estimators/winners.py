@@ -40,11 +40,11 @@ def _write(leaders: Any, out: Memory, at: Vector, count: Vector) -> None:
 @kernel
 def _compare(scores: Any, by_rows: bool, first: int, stop: int, turned: Any, out: Any) -> None:
     """`scores` is flat, row after row or else class after class."""
-    classes, zero = len(scores) // len(out), np.int64(0)
+    classes = len(scores) // len(out)
     for row in range(first, stop, BLOCK):
         values, at, step, count = scores, row, len(out), min(BLOCK, stop - row)
         if by_rows:
-            values, at, step = turned, zero, np.int64(BLOCK)
+            values, at, step = turned, 0, BLOCK
             tiles.transpose(
                 (scores, row * classes, classes, count, classes), (turned, at, step, step)
             )

@@ -53,6 +53,12 @@ def load_rows(data: Data, strings: bool, say: Any) -> Rows:
         )
     if data.builtin not in (suited := (OUTLINES,) if strings else BUILTIN):
         raise ValueError(f"give data.path, or for this model data from {suited}")
+    if named := [
+        key for key in ("subject", "drop", "categorical", "numeric") if getattr(data, key)
+    ]:
+        raise ValueError(
+            f"data.{named[0]} is for a file in data.path, not for the built-in {data.builtin}"
+        )
     bundle = getattr(datasets, f"load_{'digits' if strings else data.builtin}")(as_frame=True)
     X = pd.DataFrame({"outline": outline_strings(bundle.images)}) if strings else bundle.data
     return Rows(X, bundle.target_names.astype(str).astype(object)[bundle.target], None)

@@ -19,6 +19,7 @@ from fuzzytorch.experiments import config
 from fuzzytorch.experiments.data import Rows, builtin_for, load_rows, split_rows
 from fuzzytorch.experiments.models import Contender, contenders
 from fuzzytorch.persistence.files import save
+from fuzzytorch.persistence.values import from_json, to_json
 from fuzzytorch.tables.writer import atomically
 from fuzzytorch.training.metrics import classification_scores
 
@@ -138,7 +139,7 @@ class Run:
                 "predict_seconds": time.perf_counter() - fitted,
             }
             scores[contender.label] = classification_scores(y[test], predictions) | times
-        fold = {"scores": scores, "predictions": predictions.tolist()}
+        fold = {"scores": scores, "predictions": to_json(pd.Series(predictions))}
         self._record(f"fold-{index + 1}.json", json.dumps(fold))
         shown = ", ".join(f"{label} {found['accuracy']:.1%}" for label, found in scores.items())
         self.say(f"  fold {index + 1}: {shown}")
@@ -148,7 +149,7 @@ class Run:
         tests = [test for _, test in self.folds]
         rows = np.concatenate(tests)
         numbers = np.repeat(np.arange(len(tests)) + 1, list(map(len, tests)))
-        predicted = [label for fold in folds for label in fold["predictions"]]
+        predicted = [label for fold in folds for label in from_json(fold["predictions"])]
         table = pd.DataFrame(
             {
                 "row": self.rows.X.index[rows],

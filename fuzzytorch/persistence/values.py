@@ -4,10 +4,13 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from pandas.api.extensions import ExtensionArray
 
 from fuzzytorch.edit import Costs
 from fuzzytorch.fuzzy.sets import Categories, FuzzySet, Partition
@@ -30,7 +33,7 @@ def to_json(value: Any) -> Any:
         return {"float": repr(value)}
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, list):
+    if isinstance(value, list | range | set | frozenset | pd.Index | pd.Series | ExtensionArray):
         return [to_json(item) for item in value]
     if isinstance(value, tuple):
         return {"tuple": to_json(list(value))}
@@ -40,6 +43,10 @@ def to_json(value: Any) -> Any:
         return {"bytes": value.hex()}
     if isinstance(value, date):
         return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}
+    if isinstance(value, Decimal):
+        return {"decimal": str(value)}
+    if isinstance(value, pd.Interval):
+        return {"interval": to_json([value.left, value.right, value.closed])}
     if isinstance(value, torch.device):
         return str(value)
     if isinstance(value, np.random.RandomState):
@@ -61,6 +68,8 @@ def from_json(data: Any) -> Any:
     match data:
         case list():
             return [from_json(item) for item in data]
+        case {"array": items, "dtype": str(dtype)} if dtype.startswith("StringDType"):
+            return np.array(from_json(items), "T")
         case {"array": items, "dtype": str(dtype)} if (
             dtype in ("U", "S") or np.dtype(dtype).itemsize <= 8
         ):
@@ -77,6 +86,12 @@ def from_json(data: Any) -> Any:
             return date.fromisoformat(text)
         case {"datetime": text}:
             return datetime.fromisoformat(text)
+        case {"decimal": str(text)}:
+            return Decimal(text)
+        case {"interval": parts}:
+            return pd.Interval(
+                *(pd.Timestamp(p) if isinstance(p, date) else p for p in from_json(parts))
+            )
         case {"costs": arguments}:
             return Costs.from_arguments(**from_json(arguments))
         case {"record": name, "fields": fields}:

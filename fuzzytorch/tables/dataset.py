@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fuzzytorch.tables.inference import identifier_kind
+from fuzzytorch.tables.inference import held_as, identifier_kind
 from fuzzytorch.tables.names import differing_only_in_case, listed
 from fuzzytorch.tables.reader import Reading, Table
 from fuzzytorch.tables.strings import as_strings, string_column
@@ -37,7 +37,7 @@ def read_dataset(
         if name in categorical:
             features[name] = column.astype("category")
         elif name not in numeric and (reason := identifier_kind(column)):
-            flag = "--numeric" if pd.api.types.is_numeric_dtype(column) else "--categorical"
+            flag = "--categorical" if held_as(column) == "text" else "--numeric"
             say(f"Left out {name!r} as an identifier: {reason}. To learn from it, give {flag}.")
             del features[name]
     if features.columns.empty:
@@ -82,7 +82,7 @@ def labelled_rows(
         say(
             f"Left out {unlabelled.sum():,} rows with no label; the first is row {unlabelled.idxmax()}."
         )
-        frame = frame[~unlabelled]
+        frame = frame[~unlabelled].assign(**{keys[0]: frame[keys[0]].dropna().infer_objects()})
     for name in keys[1:]:
         if frame[name].isna().any():
             raise ValueError(

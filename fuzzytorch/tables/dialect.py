@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,8 +12,11 @@ from typing import NamedTuple
 from charset_normalizer import from_bytes
 
 SEPARATORS = "\t;,|"  # a tie goes to the first: commas also turn up inside numbers
+# The first that can read a file wins: by how the text looks, "≤50K" would lose to "â‰¤50K".
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SAMPLE_BYTES = 4 << 20
 SAMPLE_ROWS = 200
+_PEN_POINT = re.compile(r"\s*[-+]?[\d.]+ +[-+]?[\d.]+\s*")
 
 
 class Dialect(NamedTuple):
@@ -28,10 +32,12 @@ def decode(sample: bytes, encoding: str | None) -> tuple[str, str]:
         end = sample.rindex(b"\n") + 1
         sample = sample[: end + (sample[end : end + 1] == b"\0")]
     if encoding is None:
-        match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-        if match is None:
+        possible = from_bytes(
+            sample, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
+        if not possible:
             raise ValueError("it is not UTF-8, UTF-16 or Windows-1252 text; give --encoding")
-        encoding = match.encoding
+        encoding = min((match.encoding for match in possible), key=ENCODINGS.index)
     return sample.decode(encoding).removeprefix("\ufeff"), encoding
 
 
@@ -65,7 +71,10 @@ def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, float]:
 
 
 def _agreement(text: str, separator: str) -> float:
-    width, share = _usual_width(_split(text, separator)[0])
+    rows = _split(text, separator)[0]
+    if rows[1:] and len(rows[0]) == 1 < len(rows[1]) and all(map(_PEN_POINT.fullmatch, rows[1])):
+        return 0.0  # one column of strokes, and not a title above a table
+    width, share = _usual_width(rows)
     return share if width > 1 else 0.0
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api import types
 
 from fuzzytorch.tables.cells import MISSING_NUMBER, NumberFormat, describe_cells, without
 
@@ -46,15 +47,30 @@ def numbers_or_none(name: Any, cells: Any, rows: Any, style: NumberFormat) -> np
     return None
 
 
+def held_as(values: pd.Series) -> str:
+    if types.is_complex_dtype(values.dtype):
+        raise ValueError(f"Complex data not supported: column {values.name!r}")
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return held_as(values.cat.categories.to_series())
+    found = types.infer_dtype(values, skipna=True)
+    if found.startswith("mixed") and not any(isinstance(v, str) for v in values):
+        return "number"
+    if found in ("string", "bytes", "interval", "period", "time", "mixed", "mixed-integer"):
+        return "text"
+    if found.startswith(("date", "timedelta")):
+        return "time" if found.startswith("date") else "duration"
+    return "boolean" if found == "boolean" else "number"
+
+
 def identifier_kind(column: pd.Series) -> str | None:
     """Why the column only tells rows apart, if it does."""
     values = column.dropna()
     if len(values) < ENOUGH_ROWS_FOR_AN_IDENTIFIER:
         return None
-    if not pd.api.types.is_numeric_dtype(values):
-        return (
-            "nearly every row has its own text" if values.nunique() >= 0.95 * len(values) else None
-        )
+    if not types.is_numeric_dtype(values):
+        own = held_as(values)
+        unique = own in ("text", "time") and values.nunique() >= 0.95 * len(values)
+        return f"nearly every row has its own {own}" if unique else None
     numbers = values.to_numpy(np.float64)
     if (numbers != np.round(numbers)).any() or not values.is_unique:
         return None

@@ -1,5 +1,6 @@
 """Matching names and categories that may have been retyped."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -7,6 +8,8 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+
+_DECIMAL_COMMA = re.compile(r"^(-?\d+),(?!\d{3}$)(\d+)$")  # but not 1,000
 
 
 def text_of(value: Any) -> str:
@@ -20,11 +23,12 @@ def folded(value: Any) -> str:
     return " ".join(text_of(value).casefold().split())
 
 
-def _as_number(value: Any) -> Hashable:
+def _meaning(value: Any) -> Hashable:
+    """The same for a number or a day, however a file wrote it."""
     try:
-        number = float(value)
+        number = float(_DECIMAL_COMMA.sub(r"\1.\2", value) if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
-        return folded(value)
+        return folded(value).removesuffix(" 00:00:00")
     return number if abs(number) < 2**53 else folded(value)
 
 
@@ -43,7 +47,7 @@ class Lookup:
 
     def position(self, value: Any) -> int:
         """-1 where there is no match, or more than one."""
-        for key in (_itself, text_of, folded, _as_number):
+        for key in (_itself, text_of, folded, _meaning):
             if (found := self._table(key).get(key(value))) is not None:
                 return found
         return -1

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fuzzytorch.tables import sources
+from fuzzytorch.tables import parquet, sources
 from fuzzytorch.tables.cells import MISSING, NumberFormat, as_numpy, without
 from fuzzytorch.tables.inference import numbers_in, numbers_or_none
 from fuzzytorch.tables.names import find_columns
@@ -56,6 +56,8 @@ class Table:
             not source.names[0].strip() :
         ]
         self.names, self.rows, self.named = list(self._positions), source.rows, source.named
+        self.has_header = source.named and not source.typed  # a row that was taken for the names
+        self.skipped = 0  # blank rows among those read so far, but for any after the last
         self._numbers = NumberFormat(decimal, point_is_likely=source.separator != ";")
 
     @contextmanager
@@ -91,7 +93,7 @@ class Table:
             chunks = list(self._batches(list(readings), keep_blank))
             if not chunks:
                 raise ValueError("it has no rows")
-            whole = pa.concat_tables([table for table, _ in chunks], promote_options="permissive")
+            whole = pa.concat_tables([table for table, _ in chunks])
             return self._frame(
                 whole, pd.Index(np.concatenate([rows for _, rows in chunks])), readings
             )
@@ -100,7 +102,7 @@ class Table:
         source, wanted = self._source, [self._positions[name] for name in names]
         # In a text file, a row is blank only if the columns that are not asked for are blank too.
         positions = wanted if source.typed else list(range(len(source.names)))
-        start = source.first_row
+        start, given = source.first_row, 0
         for batch in source.batches(positions):
             table, rows = pa.table(batch), pd.RangeIndex(start, start + len(batch))
             start += len(batch)
@@ -110,6 +112,8 @@ class Table:
                     table, rows = _without_blank_rows(table, rows, self._positions.values())
                 table = table.select(wanted)
             if len(rows):
+                given += len(rows)
+                self.skipped = rows[-1] + 1 - source.first_row - given
                 yield table.rename_columns(names), rows
 
     def _refuse_nameless(self, table: pa.Table, rows: pd.Index) -> None:
@@ -123,15 +127,28 @@ class Table:
     def _frame(
         self, table: pa.Table, rows: pd.Index, readings: Mapping[str, Reading]
     ) -> pd.DataFrame:
-        text = [n for n in readings if _is_text(table[n].type) and readings[n] != "verbatim"]
-        self._numbers.settle(table[n] for n in text if readings[n] != "category")
-        for name in text:
-            cells, values = table[name].cast(pa.large_string()), None
-            if readings[name] != "category":
-                parse = numbers_in if readings[name] == "number" else numbers_or_none
-                values = parse(name, cells, rows, self._numbers)
-            column = without(cells, MISSING) if values is None else pa.array(values)
-            table = table.set_column(table.schema.get_field_index(name), name, column)
+        columns = dict(zip(table.column_names, table.columns))
+        text = {
+            name: column.cast(pa.large_string())
+            for name, column in columns.items()
+            if _is_text(column.type) and readings[name] != "verbatim"
+        }
+        coded = {
+            n for n in text if readings[n] == "guess" and pa.types.is_dictionary(columns[n].type)
+        }
+        numeric = {
+            n: cells for n, cells in text.items() if readings[n] != "category" and n not in coded
+        }
+        numbers = self._parsed(numeric, rows, readings)
+        for name, column in columns.items():
+            if (values := numbers.get(name)) is not None:
+                columns[name] = pa.array(values)
+            elif name in text:
+                cells = without(text[name], MISSING)
+                columns[name] = cells.dictionary_encode() if name in coded else cells
+            elif readings[name] != "verbatim":
+                columns[name] = _typed(name, column, readings[name] != "category")
+        table = pa.table(columns)
         if set(table.schema.types) in (
             {pa.float32()},
             {pa.float64()},
@@ -141,8 +158,35 @@ class Table:
         frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True, use_threads=False)
         return frame.set_axis(rows)
 
+    def _parsed(
+        self, text: dict[str, Any], rows: pd.Index, readings: Mapping[str, Reading]
+    ) -> dict[str, Any]:
+        """Each column's numbers, or None. Only the cells that a sheet holds as text show its decimal mark."""
+        stored = {}
+        if (marks := self._source.stored_numbers) is not None:
+            stored = {n: marks[rows - self._source.first_row, self._positions[n]] for n in text}
+        self._numbers.settle(
+            cells.filter(~stored[n]) if stored else cells for n, cells in text.items()
+        )
+        found = {}
+        for name, cells in text.items():
+            if stored and self._numbers.decimal == ",":
+                cells = pc.if_else(stored[name], pc.replace_substring(cells, ".", ","), cells)
+            parse = numbers_in if readings[name] == "number" else numbers_or_none
+            found[name] = parse(name, cells, rows, self._numbers)
+        return found
+
+
+def _typed(name: str, column: Any, amounts: bool) -> Any:
+    """As `amounts`, decimals and integers with gaps are floats: pandas would make them objects."""
+    if pa.types.is_nested(kind := column.type):
+        raise ValueError(f"column {name!r} holds {kind}, where single values are needed")
+    boxed = pa.types.is_decimal(kind) or (pa.types.is_integer(kind) and column.null_count)
+    return column.cast(pa.float64(), safe=False) if amounts and boxed else column
+
 
 def _is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return (
         pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
     )
@@ -161,8 +205,8 @@ def _without_blank_rows(
 
 def _open(path: Path, separator: str | None, encoding: str | None, lines: bool) -> sources.Source:
     suffix = path.suffix.lower()
-    if path.is_dir() or suffix in (".parquet", ".pq"):
-        return sources.parquet(path)
+    if path.is_dir() or suffix in parquet.SUFFIXES:
+        return parquet.parquet(path)
     if suffix == ".npy":
         return sources.npy(path)
     if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):

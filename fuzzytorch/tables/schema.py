@@ -8,10 +8,9 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api import types
 
 from fuzzytorch.tables.cells import MISSING, NumberFormat, describe_cells
-from fuzzytorch.tables.inference import numbers_in, numbers_or_none
+from fuzzytorch.tables.inference import held_as, numbers_in, numbers_or_none
 from fuzzytorch.tables.names import Lookup, find_columns, text_of
 
 MOST_CATEGORIES = 100_000
@@ -26,8 +25,8 @@ class Column:
     @classmethod
     def infer(cls, name: str, values: pd.Series, categorical: bool) -> Self:
         declared = categorical or isinstance(values.dtype, pd.CategoricalDtype)
-        if not declared and _held_as(values) != "boolean":
-            if _held_as(values) != "text":
+        if not declared and held_as(values) != "boolean":
+            if held_as(values) != "text":
                 return cls(name)
             if numbers_or_none(name, _as_text(values), values.index, NumberFormat()) is not None:
                 return cls(name)
@@ -50,12 +49,14 @@ class Column:
             codes, distinct = pd.factorize(values)
             positions = np.array([*(self._lookup.position(_plain(v)) for v in distinct), -1], float)
             return np.where(positions < 0, np.nan, positions)[codes]
-        if _held_as(values) == "text":
+        if held_as(values) == "text":
             return numbers_in(self.name, _as_text(values), values.index, NumberFormat())
-        if _held_as(values) == "time":
+        if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM":
+            values = pa.array(values).to_pandas()  # whose arithmetic allows for nanoseconds
+        if held_as(values) == "time":
             moments = pd.to_datetime(values, utc=True)
             return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
-        if _held_as(values) == "duration":
+        if held_as(values) == "duration":
             return pd.to_timedelta(values).dt.total_seconds().to_numpy(np.float64)
         return values.to_numpy(np.float64, na_value=np.nan)
 
@@ -85,9 +86,15 @@ class Schema:
 
     @classmethod
     def infer(cls, data: pd.DataFrame | np.ndarray, categorical: Any = None) -> Self:
-        """`categorical` names, or gives the positions of, columns whose numbers are only codes."""
+        """`categorical` has the names, positions or a mask of the columns whose numbers are only codes."""
         lone = isinstance(categorical, str | int)
         categorical = [] if categorical is None else [categorical] if lone else list(categorical)
+        if any(isinstance(c, bool | np.bool_) for c in categorical):
+            if len(categorical) != data.shape[1]:
+                raise ValueError(
+                    f"categorical has {len(categorical)} flags for {data.shape[1]} columns"
+                )
+            categorical = np.flatnonzero(categorical).tolist()
         named = isinstance(data, pd.DataFrame) and any(isinstance(n, str) for n in data.columns)
         if not named and not categorical and _all_numbers(data):
             return cls(Numbered(data.shape[1]), False)
@@ -147,21 +154,6 @@ def _all_numbers(data: pd.DataFrame | np.ndarray) -> bool:
     if isinstance(data, np.ndarray):
         return data.dtype.kind in "fiub"
     return all(isinstance(d, np.dtype) and d.kind in "fiu" for d in set(data.dtypes))
-
-
-def _held_as(values: pd.Series) -> str:
-    if types.is_complex_dtype(values.dtype):
-        raise ValueError(f"Complex data not supported: column {values.name!r}")
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return _held_as(values.cat.categories.to_series())
-    found = types.infer_dtype(values, skipna=True)
-    if found.startswith("mixed") and not any(isinstance(v, str) for v in values):
-        return "number"
-    if found in ("string", "bytes", "interval", "period", "time", "mixed", "mixed-integer"):
-        return "text"
-    if found.startswith(("date", "timedelta")):
-        return "time" if found.startswith("date") else "duration"
-    return "boolean" if found == "boolean" else "number"
 
 
 def _as_text(values: pd.Series) -> Any:

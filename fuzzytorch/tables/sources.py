@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 
 from fuzzytorch.tables.dialect import SAMPLE_BYTES, SAMPLE_ROWS, decode, find_header, sniff
 
@@ -25,6 +24,9 @@ class Source(NamedTuple):
     typed: bool = True  # False: every cell is text, and blank rows are only spacing
     separator: str | None = None
     named: bool = True
+    stored_numbers: np.ndarray | None = (
+        None  # which cells of a sheet were numbers, and so have a point
+    )
 
 
 def suffix_of(path: Path) -> str:
@@ -109,28 +111,6 @@ def lines(path: Path, encoding: str | None) -> Source:
     return Source(["string"], batches, typed=False, named=False)
 
 
-def parquet(path: Path) -> Source:
-    """One file, or a folder's files in the order of their names."""
-    found = path.rglob("*.parquet") if path.is_dir() else [path]
-    files = sorted(f for f in found if f == path or not f.name.startswith((".", "_")))
-    if not files:
-        raise ValueError("it is a folder with no .parquet files")
-    names = pyarrow.parquet.read_schema(files[0]).names
-
-    def batches(positions: list[int]) -> Iterator[pa.RecordBatch]:
-        wanted = [names[i] for i in positions]
-        for file in files:
-            with pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as reader:
-                if absent := set(wanted) - set(reader.schema_arrow.names):
-                    raise ValueError(f"{file.name} lacks the columns {sorted(absent)}")
-                for batch in reader.iter_batches(BATCH_CELLS // len(wanted) + 1, columns=wanted):
-                    yield batch.select(wanted)
-
-    return Source(
-        names, batches, rows=sum(pyarrow.parquet.read_metadata(f).num_rows for f in files)
-    )
-
-
 def npy(path: Path) -> Source:
     shape = np.load(path, mmap_mode="r").shape
     if len(shape) != 2 or not shape[1]:
@@ -174,4 +154,5 @@ def workbook(path: Path) -> Source:
         columns = [pa.array([row[i] for row in rows[header + 1 :]], pa.string()) for i in positions]
         yield pa.record_batch(columns, [str(i) for i in positions])
 
-    return Source(rows[header], batches, header + 2, typed=False)
+    stored = np.array([[isinstance(c, float) for c in row] for row in cells[header + 1 :]], bool)
+    return Source(rows[header], batches, header + 2, typed=False, stored_numbers=stored)

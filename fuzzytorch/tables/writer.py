@@ -27,7 +27,7 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
             raise ValueError(f"{path}: the output would overwrite an input")
         if (
             source.is_dir()
-            and path.suffix == ".parquet"
+            and path.suffix.lower() == ".parquet"
             and path.resolve().is_relative_to(source.resolve())
         ):
             raise ValueError(f"{path}: the output would become part of the input folder")
@@ -112,6 +112,10 @@ def table_writer(path: Path | None) -> Iterator[Callable[[pa.Table], None]]:
                 writer.write_table(table.cast(writer.schema))
                 return
             if writer is None:
+                if nested := [
+                    field.name for field in table.schema if pa.types.is_nested(field.type)
+                ]:
+                    raise ValueError(f"column {nested[0]!r} holds lists or records; write Parquet")
                 writer = file
                 file.write(_csv_lines(pa.array([name]) for name in table.column_names))
             file.write(_csv_lines(table.columns))

@@ -120,3 +120,28 @@ def test_two_ranks_write_every_row_once_in_order(command, fitted, people):
 def test_help_imports_nothing_heavy():
     code = "import sys, fuzzytorch.cli.main; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_predict_loses_no_row_in_silence(command):
+    ft.save(ft.SupportVectorClassifier().fit([[0, 0], [2, 2]], ["no", "yes"]), "m.safetensors")
+    np.savetxt("bare.csv", [[0.1, 0.2], [2, 3]], delimiter=",")
+    assert "looks like values" in command("predict", "m.safetensors", "bare.csv", status=1).err
+    pd.DataFrame([[0, 0], [None, None], [2, 2]]).to_csv("t.csv", index=False)
+    output = command("predict", "m.safetensors", "t.csv")
+    assert output.out.split() == ["prediction", "no", "yes"]
+    assert "skipped 1 blank" in output.err
+
+
+@pytest.mark.parametrize("values", [pd.to_datetime(["2024-01-01", "2024-01-02"]), [0.5, 1.25]])
+def test_categories_from_text_meet_the_same_values_with_types(command, values):
+    frame = pd.DataFrame({"x": list(values) * 5, "label": ["a", "b"] * 5})
+    frame.to_csv("t.csv", index=False, sep=";", decimal=",")
+    frame.to_parquet("t.parquet")
+    command("fit", "t.csv", "--label", "label", "--categorical", "x", "--closed-form", "--out", "m")
+    assert command("predict", "m", "t.parquet").out.split()[1:] == frame["label"].tolist()
+
+
+def test_lists_cannot_be_kept_in_csv_or_searched(command, fitted, people):
+    people.assign(tags=[[1, 2]] * len(people)).to_parquet("t.parquet")
+    for words in ("predict m.safetensors t.parquet --keep tags", "search t.parquet --column tags"):
+        assert "'tags' holds lists" in command(*words.split(), status=1).err

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -71,6 +72,14 @@ def test_pen_points_become_segments(learn):
     ]
     with pytest.raises(ValueError, match="row 7"):
         model.predict(pd.Series(["1 1;2"], [7]))
+
+
+@pytest.mark.parametrize("held_in", [pd.array, pd.Index, tuple, pa.array])
+def test_any_kind_of_column_is_read_as_a_list_is(held_in):
+    strokes = ["0 0;1 2;2 0", "0 2;1 0;2 2"]
+    assert ft.EditNeighborsClassifier(1).fit(held_in(strokes), [0, 1]).reading_ == "points"
+    model = ft.EditNeighborsClassifier(1, read_as="words").fit(held_in(["a b", "c d"]), [0, 1])
+    assert model.predict(held_in(["c e"])).tolist() == [1]
 
 
 def test_tokens_and_scikit_learn_tools():

@@ -199,3 +199,10 @@ def test_rows_that_are_all_alike_get_the_classes_shares(tmp_path, fill, sets):
     assert_allclose(found, [[2 / 8, 5 / 8, 1 / 8, 0]] * 100, atol=1e-6)
     assert all("of no use" in use for use in model.column_uses())
     assert explain(model, X).row(0).margin == pytest.approx(np.log(5 / 2))
+
+
+@pytest.mark.parametrize("kind", ["timestamp[ns][pyarrow]", "duration[ns][pyarrow]"])
+def test_arrows_nanoseconds_are_seconds(kind):
+    X = pd.DataFrame({"when": [2 * 10**18, None, 10**18]}, dtype="int64[pyarrow]").astype(kind)
+    model = FuzzyProjectionClassifier(learn=False).fit(X, [0, 0, 1])
+    np.testing.assert_array_equal(model.encode(X), [[2e9], [np.nan], [1e9]])

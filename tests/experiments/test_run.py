@@ -1,9 +1,12 @@
 import json
 import subprocess
 import sys
+from datetime import date
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
@@ -125,3 +128,13 @@ def test_two_processes_train_to_the_single_process_result(command):
     )
     assert_allclose(together.predict_proba(X), alone.predict_proba(X), atol=1e-3)
     assert list(Path().glob("alone/*/training/*/logs/*/events.*"))
+
+
+@pytest.mark.parametrize("labels", [[1, 2, None], [date(2020, 1, 1), date(2021, 1, 1), None]])
+def test_typed_labels_with_gaps(command, labels):
+    pq.write_table(pa.table({"x": [0.0, 1.0, 0.5] * 9, "label": labels * 9}), "t.parquet")
+    assert "100.0%" in command("run", "data.path=t.parquet", "model=closed_form").out
+
+
+def test_columns_of_built_in_data_cannot_be_dropped(command):
+    assert "data.drop is for a file" in command("run", "data=wine", "data.drop=[hue]", status=1).err

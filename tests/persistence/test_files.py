@@ -1,5 +1,8 @@
 import pickle
+from decimal import Decimal
 
+import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -66,3 +69,20 @@ def test_code_is_never_saved_and_the_earlier_file_survives(saved):
     with pytest.raises(TypeError, match="holds no code"):
         ft.save(ft.fuzzy.Fuzzifier(1, 2, torch.cos), saved[1])
     assert saved[1].read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["no", "yes"], "T"),
+        pd.cut([1, 9], [0, 5, 10]),
+        np.array([Decimal("1.50"), Decimal("2.25")]),
+    ],
+)
+@pytest.mark.parametrize("categorical", [pd.Index(["x"]), {"x"}, range(1), [True, False]])
+def test_whatever_fit_takes_can_be_saved(tmp_path, labels, categorical):
+    X = pd.DataFrame({"x": [1, 2], "z": [0.0, 1.0]})
+    model = ft.FuzzyProjectionClassifier(learn=False, categorical=categorical).fit(X, labels)
+    assert [column.kind for column in model.schema_.columns] == ["category", "number"]
+    ft.save(model, tmp_path / "m.safetensors")
+    assert ft.load(tmp_path / "m.safetensors").predict(X).tolist() == list(labels)

@@ -145,3 +145,21 @@ def test_a_decimal_mark_is_settled_by_cells_far_down(tmp_path, late, last):
     else:
         with pytest.raises(ValueError, match="decimal mark or a thousands separator"):
             Table(path).read()
+
+
+@pytest.mark.parametrize("label", ["≤50K", "\u2212\u2212", "½°±§"])
+def test_what_is_valid_utf_8_is_read_as_that(tmp_path, label):
+    assert read(tmp_path, f"x,label\n\u22120.7,{label}\n").values.tolist() == [[-0.7, label]]
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_sheets_numbers_keep_their_values_beside_text_with_commas(tmp_path, decimal):
+    cells = {"x": [1.125, 2.375], "text": ["1,5", "1.000"], "both": [0.5, "2,5"]}
+    pd.DataFrame(cells).to_excel(tmp_path / "t.xlsx", index=False)
+    found = Table(tmp_path / "t.xlsx", decimal=decimal).read()
+    assert found.values.tolist() == [[1.125, 1.5, 0.5], [2.375, 1000, 2.5]]
+
+
+def test_one_column_of_strokes_is_not_split(tmp_path):
+    strokes = ["0 0;1 1;2 2", "0 1;1 1;2 -1.5"]
+    assert read(tmp_path, "\n".join(["points", *strokes]))["points"].tolist() == strokes
