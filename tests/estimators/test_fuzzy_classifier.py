@@ -204,5 +204,5 @@ def test_rows_that_are_all_alike_get_the_classes_shares(tmp_path, fill, sets):
 @pytest.mark.parametrize("kind", ["timestamp[ns][pyarrow]", "duration[ns][pyarrow]"])
 def test_arrows_nanoseconds_are_seconds(kind):
     X = pd.DataFrame({"when": [2 * 10**18, None, 10**18]}, dtype="int64[pyarrow]").astype(kind)
-    model = FuzzyProjectionClassifier(learn=False).fit(X, [0, 0, 1])
+    model = Classifier(learn=False).fit(X, [0, 0, 1])
     np.testing.assert_array_equal(model.encode(X), [[2e9], [np.nan], [1e9]])
