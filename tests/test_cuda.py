@@ -75,6 +75,17 @@ def test_an_estimator_predicts_alike_on_either_device(model, people, tmp_path, m
     on_cpu = ft.load(tmp_path / "model.safetensors", "cpu")
     assert_allclose(model.predict_proba(X), on_cpu.predict_proba(X), atol=1e-4)
     assert_array_equal(model.predict(X), on_cpu.predict(X))
+    assert model.module_(model.encode(X)).is_cuda
+
+
+@pytest.mark.parametrize(("device", "accelerator"), [("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_trainer_may_be_on_another_device(people, device, accelerator):
+    lightning = pytest.importorskip("lightning")
+    from fuzzytorch.experiments.lightning_loop import loop_for
+
+    trainer = lightning.Trainer(accelerator=accelerator, devices=1, barebones=True)
+    model, X = ft.FuzzyProjectionClassifier(3, prototypes=1, device=device), people[["pulse"]]
+    assert model.fit_in(loop_for(trainer), X, people["label"]).score(X, people["label"]) > 0.85
 
 
 @pytest.mark.parametrize("kind", [ft.FuzzyProjectionClassifier, ft.SupportVectorClassifier])
@@ -86,3 +97,11 @@ def test_results_are_beside_the_input(kind):
     assert (found == (x[:, 0] > 0)).float().mean() > 0.9
     assert isinstance(model.predict(x.cpu().numpy()), np.ndarray)
     assert torch.equal(model.predict(x.cpu()), found.cpu())
+
+
+def test_a_misplaced_tensor_is_an_error():
+    """Also on the simulated GPU, whose other tests would otherwise show nothing."""
+    x = torch.ones(3).cuda() * 2
+    for misuse in (x.numpy, lambda: x + torch.ones(3), lambda: torch.ones(3)[x.long()]):
+        with pytest.raises((RuntimeError, TypeError)):
+            misuse()

@@ -87,9 +87,9 @@ class TableEstimator(BaseEstimator):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
     def encode(self, X: Any) -> Tensor:
-        """Rows as `module_` takes them: in its order of columns, with categories as their codes."""
+        """Rows as `module_` takes them: on its device, in its order of columns, with categories as codes."""
         self._require_fit()
-        return self._encode(X, self.schema_)
+        return self._encode(X, self.schema_).to(next(self.module_.parameters()).device)
 
     def _encode_training(self, X: Any, categorical: Any = None) -> tuple[Schema, Tensor]:
         resolve_device(self.device)

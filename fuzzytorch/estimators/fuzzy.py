@@ -228,7 +228,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
 
     def _rows(self, x: torch.Tensor, labels: np.ndarray, weights: np.ndarray) -> Rows:
         parts = x, torch.from_numpy(labels), torch.from_numpy(weights)
-        return Rows(*(part.to(resolve_device(self.device)) for part in parts))
+        return Rows(*parts).to(resolve_device(self.device))
 
     def _fit_closed_form(
         self,

@@ -16,6 +16,7 @@ from fuzzytorch.backend.progress import progress
 from fuzzytorch.backend.ranks import Ranks
 from fuzzytorch.experiments import config
 from fuzzytorch.training.loop import Loop, Objective, Schedule
+from fuzzytorch.training.rows import Rows
 
 
 class ObjectiveModule(lightning.LightningModule):
@@ -33,6 +34,11 @@ class ObjectiveModule(lightning.LightningModule):
         self.ranks = ranks
         self.log_every = log_every
         self.batches = list(schedule.batches(objective.rows, torch.device("cpu")))
+
+    def on_fit_start(self) -> None:
+        """The rows follow the model. As buffers, DDP would send them at every step."""
+        held = vars(self.objective)
+        held |= {k: v.to(self.device) for k, v in held.items() if isinstance(v, Tensor | Rows)}
 
     def train_dataloader(self) -> Any:
         return count()

@@ -14,6 +14,9 @@ class Rows(NamedTuple):
     def take(self, index: Tensor) -> Self:
         return type(self)(*(part.index_select(0, index) for part in self))
 
+    def to(self, device: torch.device) -> Self:
+        return type(self)(*(part.to(device) for part in self))
+
     def thinned(self, most: int) -> Self:
         """At most `most` rows, the same ones each time, in no pattern that the data could share."""
         if len(self.x) <= most:

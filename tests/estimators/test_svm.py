@@ -161,5 +161,5 @@ def test_a_few_rows_meet_the_kernel_as_many_do():
     assert_allclose(model.decision_function(X[:2]), model.decision_function(X)[:2], atol=1e-8)
     spread = (X[:300] - 1e6) * 200
     half = model.fit(spread, np.arange(300) % 3).module_.half()
-    x = torch.tensor(spread).half()
+    x = model.encode(spread).half()
     torch.testing.assert_close(half(x[:2]), half(x)[:2], atol=0.01, rtol=0)
