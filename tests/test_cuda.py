@@ -94,9 +94,25 @@ def test_results_are_beside_the_input(kind):
     model = kind().fit(x, x[:, 0] > 0)
     found = model.predict(x)
     assert found.is_cuda
-    assert (found == (x[:, 0] > 0)).float().mean() > 0.9
+    assert model.score(x, x[:, 0] > 0, x[:, 1].abs()) > 0.9
     assert isinstance(model.predict(x.cpu().numpy()), np.ndarray)
     assert torch.equal(model.predict(x.cpu()), found.cpu())
+
+
+def test_a_regressor_scores_beside_the_input():
+    x = torch.randn(50, 3, device="cuda")
+    assert ft.SupportVectorRegressor().fit(x, x[:, 0]).score(x, x[:, 0]) > 0.9
+
+
+@pytest.mark.parametrize("options", [{}, {"costs": (0.5, 0.25, 1), "normalize": "sum"}])
+@pytest.mark.parametrize("home", ["cpu", "cuda"])
+def test_distances_from_triton_are_beside_the_input(options, home):
+    a = torch.randint(3, (3, 4)).to(home), torch.tensor([4, 0, 2]).to(home)
+    b = a[0].flip(0), [1, 4, 3]
+    for call, more in [(edit.cdist, ()), (edit.paired, ()), (edit.topk, (2,)), (edit.within, (2,))]:
+        found, expected = (call(a, b, *more, **options, device=d) for d in ("cuda", "cpu"))
+        assert_close(found, expected, rtol=0, atol=0)
+        assert found[0].device.type == home
 
 
 def test_a_misplaced_tensor_is_an_error():

@@ -12,7 +12,14 @@ from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import Device, resolve_device
-from fuzzytorch.estimators.inputs import as_csr, as_table, as_tensor, is_sparse, like_input
+from fuzzytorch.estimators.inputs import (
+    as_array,
+    as_csr,
+    as_table,
+    as_tensor,
+    is_sparse,
+    like_input,
+)
 from fuzzytorch.estimators.winners import winners_of
 from fuzzytorch.tables.schema import Numbered, Schema
 
@@ -45,6 +52,13 @@ class ScoringClassifier(ClassifierMixin):
     def predict(self, X: Any) -> Any:
         winners = self.decide(X).winners
         return like_input(self.classes_.take(winners), X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. scikit-learn's own cannot take tensors on a GPU."""
+        from sklearn.metrics import accuracy_score  # slow to load
+
+        predicted = as_array(self.predict(X))
+        return accuracy_score(as_array(y), predicted, sample_weight=as_array(sample_weight))
 
     def decide(self, X: Any, proba: bool = False) -> Decision:
         """Each row's best class, the first in a tie, and on request every class's probability."""

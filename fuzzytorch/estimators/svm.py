@@ -337,3 +337,10 @@ class SupportVectorRegressor(RegressorMixin, _SupportVectorMachine):
 
     def predict(self, X: Any) -> Any:
         return inputs.like_input(self._values(X), X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared, also of tensors on a GPU."""
+        from sklearn.metrics import r2_score  # slow to load
+
+        y, predicted, weights = map(inputs.as_array, (y, self.predict(X), sample_weight))
+        return r2_score(y, predicted, sample_weight=weights)
