@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fuzzytorch.cli import options
@@ -15,14 +16,17 @@ from fuzzytorch.tables.schema import Numbered, Schema
 from fuzzytorch.tables.strings import as_strings, holds_lines, string_column
 
 DENSE_CELLS = 1 << 22
+FEWEST_ON_A_SCALE = 4
 
 
 def _are_values(names: list[str], schema: Schema) -> bool:
-    """Whether a header has numbers over all the numeric columns, other than a count of the columns."""
-    over = [name for name, column in zip(names, schema.columns) if column.kind == "number"]
-    counting = any(names == [str(i + first) for i in range(len(names))] for first in (0, 1))
-    plain = pa.array([name.replace(",", ".") for name in over], pa.string())
-    return bool(over) and not counting and not NumberFormat().parse(plain)[1].any()
+    """Whether a header has numbers over all the numeric columns, other than a count or a scale."""
+    numbers, words = NumberFormat().parse(pa.array([name.replace(",", ".") for name in names]))
+    over = [word for word, column in zip(words, schema.columns) if column.kind == "number"]
+    steps = set(np.diff(numbers).round(9))
+    counting = numbers[0] in (0, 1) and steps <= {1}
+    scale = len(names) >= FEWEST_ON_A_SCALE and len(steps) == 1  # such as years or wavelengths
+    return bool(over) and not (any(over) or counting or scale)
 
 
 def _table_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chunk]:

@@ -28,6 +28,13 @@ def _number_pattern(decimal: str) -> str:
 _PATTERNS = {decimal: _number_pattern(decimal) for decimal in ".,"}
 
 
+def is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return (
+        pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+    )
+
+
 def without(cells: Any, tokens: tuple[str, ...]) -> Any:
     """Trimmed cells, with null for each of `tokens`."""
     trimmed = pc.utf8_trim_whitespace(cells)

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -53,7 +54,7 @@ def held_as(values: pd.Series) -> str:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return held_as(values.cat.categories.to_series())
     found = types.infer_dtype(values, skipna=True)
-    if found.startswith("mixed") and not any(isinstance(v, str) for v in values):
+    if found.startswith("mixed") and not any(isinstance(v, str | UUID) for v in values):
         return "number"
     if found in ("string", "bytes", "interval", "period", "time", "mixed", "mixed-integer"):
         return "text"
@@ -67,14 +68,14 @@ def identifier_kind(column: pd.Series) -> str | None:
     values = column.dropna()
     if len(values) < ENOUGH_ROWS_FOR_AN_IDENTIFIER:
         return None
-    if not types.is_numeric_dtype(values):
-        own = held_as(values)
+    if (own := held_as(values)) != "number":
         unique = own in ("text", "time") and values.nunique() >= 0.95 * len(values)
         return f"nearly every row has its own {own}" if unique else None
     numbers = values.to_numpy(np.float64)
-    if (numbers != np.round(numbers)).any() or not values.is_unique:
+    merged = np.abs(numbers).min() >= 2**53  # as floats, such ids may no longer differ
+    if (numbers != np.round(numbers)).any() or not (merged or values.is_unique):
         return None
-    if np.ptp(numbers) == len(numbers) - 1:
+    if not merged and np.ptp(numbers) == len(numbers) - 1:
         return "it counts the rows"
     return "every row has its own number" if named_as_identifier(column.name) else None
 

@@ -1,5 +1,6 @@
 """A Parquet file, or a folder of them, as one source."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from fuzzytorch.tables import sources
+from fuzzytorch.tables.cells import is_text
 
 SUFFIXES = ".parquet", ".pq"
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -27,45 +29,51 @@ def _files_in(folder: Path) -> dict[Path, dict[str, str | None]]:
     return files
 
 
-def _common_type(name: str, schemas: list[pa.Schema]) -> pa.DataType:
-    kinds = {schema.field(name).type for schema in schemas if name in schema.names}
+def _common_type(kinds: set[pa.DataType]) -> pa.DataType | None:
+    """One that changes no value of a column that files hold differently, if there is one."""
     if len(kinds) < 2:
-        return kinds.pop() if kinds else pa.string()
-    plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
-    try:
-        alone = [pa.schema({name: kind}) for kind in plain]
-        common = pa.unify_schemas(alone, promote_options="permissive").types[0]
-    except pa.ArrowException:
-        shown = " and ".join(sorted(map(str, kinds)))
-        raise ValueError(f"its files hold column {name!r} as {shown}") from None
-    coded = all(pa.types.is_dictionary(kind) or pa.types.is_null(kind) for kind in kinds)
-    return pa.dictionary(pa.int32(), common) if coded else common
+        return None
+    if len(known := kinds - {pa.null()}) == 1:
+        return known.pop()
+    if all(map(pa.types.is_dictionary, known)) and all(map(is_text, known)):
+        return pa.dictionary(pa.int32(), pa.large_string())
+    if all(map(is_text, known)):
+        return pa.large_string()
+    return pa.float64() if all(map(pa.types.is_floating, known)) else None
+
+
+def _cast(column: pa.Array, kind: pa.DataType | None) -> pa.Array:
+    return column if kind is None else column.cast(kind)
 
 
 def parquet(path: Path) -> sources.Source:
     files = _files_in(path) if path.is_dir() else {path: {}}
-    names, schemas, rows = list[str](), list[pa.Schema](), 0
-    for file, partitions in files.items():
+    names, rows = list[str](), 0
+    kinds = defaultdict[str, set[pa.DataType]](set)
+    for file in files:
         with pyarrow.parquet.ParquetFile(file) as reader:
-            schema, rows = reader.schema_arrow, rows + reader.metadata.num_rows
-        names = names or [*schema.names, *(key for key in partitions if key not in schema.names)]
-        schemas += [schema] * (schema not in schemas)
+            names, rows = names or reader.schema_arrow.names, rows + reader.metadata.num_rows
+            for field in reader.schema_arrow if reader.metadata.num_rows else ():
+                kinds[field.name].add(field.type)
+    keys = list(dict.fromkeys(key for found in files.values() for key in found if key not in names))
+    names += keys
 
     def batches(positions: list[int]) -> Iterator[pa.RecordBatch]:
-        wanted = pa.schema({names[i]: _common_type(names[i], schemas) for i in positions})
-        size = sources.BATCH_CELLS // len(wanted) + 1
+        wanted = {names[i]: _common_type(kinds[names[i]]) for i in positions}
+        stored = [name for name in wanted if name not in keys]
         for file, partitions in files.items():
             with pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as reader:
-                held = set(reader.schema_arrow.names)
-                if absent := set(wanted.names) - held - set(partitions):
+                if absent := set(stored) - set(reader.schema_arrow.names):
                     raise ValueError(f"{file.name} lacks the columns {sorted(absent)}")
                 for batch in reader.iter_batches(
-                    size, columns=[n for n in wanted.names if n in held]
+                    sources.BATCH_CELLS // len(wanted) + 1, columns=stored
                 ):
                     columns = [
-                        batch[name] if name in held else pa.repeat(partitions[name], len(batch))
-                        for name in wanted.names
+                        pa.repeat(pa.scalar(partitions.get(name), pa.string()), len(batch))
+                        if name in keys
+                        else _cast(batch[name], kind)
+                        for name, kind in wanted.items()
                     ]
-                    yield pa.record_batch(columns, schema=wanted)
+                    yield pa.record_batch(columns, list(wanted))
 
     return sources.Source(names, batches, rows=rows)

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fuzzytorch.tables import parquet, sources
-from fuzzytorch.tables.cells import MISSING, NumberFormat, as_numpy, without
+from fuzzytorch.tables.cells import MISSING, NumberFormat, as_numpy, is_text, without
 from fuzzytorch.tables.inference import numbers_in, numbers_or_none
 from fuzzytorch.tables.names import find_columns
 
@@ -93,7 +93,7 @@ class Table:
             chunks = list(self._batches(list(readings), keep_blank))
             if not chunks:
                 raise ValueError("it has no rows")
-            whole = pa.concat_tables([table for table, _ in chunks])
+            whole = pa.concat_tables([table for table, _ in chunks], promote_options="permissive")
             return self._frame(
                 whole, pd.Index(np.concatenate([rows for _, rows in chunks])), readings
             )
@@ -131,7 +131,7 @@ class Table:
         text = {
             name: column.cast(pa.large_string())
             for name, column in columns.items()
-            if _is_text(column.type) and readings[name] != "verbatim"
+            if is_text(column.type) and readings[name] != "verbatim"
         }
         coded = {
             n for n in text if readings[n] == "guess" and pa.types.is_dictionary(columns[n].type)
@@ -146,8 +146,10 @@ class Table:
             elif name in text:
                 cells = without(text[name], MISSING)
                 columns[name] = cells.dictionary_encode() if name in coded else cells
-            elif readings[name] != "verbatim":
-                columns[name] = _typed(name, column, readings[name] != "category")
+            elif pa.types.is_float16(column.type):  # which pandas cannot make categories of
+                columns[name] = column.cast(pa.float32())
+            elif pa.types.is_nested(column.type) and readings[name] != "verbatim":
+                raise ValueError(f"column {name!r} holds {column.type}, not single values")
         table = pa.table(columns)
         if set(table.schema.types) in (
             {pa.float32()},
@@ -161,35 +163,16 @@ class Table:
     def _parsed(
         self, text: dict[str, Any], rows: pd.Index, readings: Mapping[str, Reading]
     ) -> dict[str, Any]:
-        """Each column's numbers, or None. Only the cells that a sheet holds as text show its decimal mark."""
-        stored = {}
-        if (marks := self._source.stored_numbers) is not None:
-            stored = {n: marks[rows - self._source.first_row, self._positions[n]] for n in text}
-        self._numbers.settle(
-            cells.filter(~stored[n]) if stored else cells for n, cells in text.items()
-        )
-        found = {}
+        """Each column's numbers, or None. What a sheet stored as a number keeps its value."""
+        self._numbers.settle(text.values())
+        found, marks = {}, self._source.stored_numbers
         for name, cells in text.items():
-            if stored and self._numbers.decimal == ",":
-                cells = pc.if_else(stored[name], pc.replace_substring(cells, ".", ","), cells)
+            if marks is not None and self._numbers.decimal == ",":
+                stored = marks[rows - self._source.first_row, self._positions[name]]
+                cells = pc.if_else(stored, pc.replace_substring(cells, ".", ","), cells)
             parse = numbers_in if readings[name] == "number" else numbers_or_none
             found[name] = parse(name, cells, rows, self._numbers)
         return found
-
-
-def _typed(name: str, column: Any, amounts: bool) -> Any:
-    """As `amounts`, decimals and integers with gaps are floats: pandas would make them objects."""
-    if pa.types.is_nested(kind := column.type):
-        raise ValueError(f"column {name!r} holds {kind}, where single values are needed")
-    boxed = pa.types.is_decimal(kind) or (pa.types.is_integer(kind) and column.null_count)
-    return column.cast(pa.float64(), safe=False) if amounts and boxed else column
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return (
-        pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
-    )
 
 
 def _without_blank_rows(

@@ -86,6 +86,19 @@ def _csv_lines(columns: Iterable[Any]) -> bytes:
     return pc.binary_join(whole, "\n")[0].as_buffer().to_pybytes() + b"\n" if len(lines) else b""
 
 
+def _as_first_rows(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """In the types that a Parquet file was begun with."""
+    columns = []
+    for field, column in zip(schema, table.columns):
+        try:
+            columns.append(column.cast(field.type))
+        except pa.ArrowException:
+            raise ValueError(
+                f"column {field.name!r} changes from {field.type} to {column.type}; write CSV instead"
+            ) from None
+    return pa.table(columns, schema=schema)
+
+
 @contextmanager
 def table_writer(path: Path | None) -> Iterator[Callable[[pa.Table], None]]:
     """A function that appends rows: to CSV or Parquet by extension, or to standard output.
@@ -109,7 +122,7 @@ def table_writer(path: Path | None) -> Iterator[Callable[[pa.Table], None]]:
                 writer = writer or stack.enter_context(
                     pyarrow.parquet.ParquetWriter(file, table.schema, store_schema=False)
                 )
-                writer.write_table(table.cast(writer.schema))
+                writer.write_table(_as_first_rows(table, writer.schema))
                 return
             if writer is None:
                 if nested := [

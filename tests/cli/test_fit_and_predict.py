@@ -145,3 +145,9 @@ def test_lists_cannot_be_kept_in_csv_or_searched(command, fitted, people):
     people.assign(tags=[[1, 2]] * len(people)).to_parquet("t.parquet")
     for words in ("predict m.safetensors t.parquet --keep tags", "search t.parquet --column tags"):
         assert "'tags' holds lists" in command(*words.split(), status=1).err
+
+
+def test_a_scale_of_numbers_is_a_header(command):
+    ft.save(ft.SupportVectorClassifier().fit([[0] * 4, [2] * 4], ["no", "yes"]), "m.safetensors")
+    Path("t.csv").write_text("400,410,420,430\n2,2,2,2\n")
+    assert command("predict", "m.safetensors", "t.csv").out.split() == ["prediction", "yes"]

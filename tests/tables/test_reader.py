@@ -160,6 +160,12 @@ def test_a_sheets_numbers_keep_their_values_beside_text_with_commas(tmp_path, de
     assert found.values.tolist() == [[1.125, 1.5, 0.5], [2.375, 1000, 2.5]]
 
 
+def test_lists_of_answers_do_not_outvote_a_sheets_numbers(tmp_path):
+    cells = {"answers": ["1,2", "1,3", "none"], "dose": [1.25, "2.125", 3.5], "x": [0.5, 0.7, 0.2]}
+    pd.DataFrame(cells).to_excel(tmp_path / "t.xlsx", index=False)
+    assert Table(tmp_path / "t.xlsx").read()["dose"].tolist() == [1.25, 2.125, 3.5]
+
+
 def test_one_column_of_strokes_is_not_split(tmp_path):
     strokes = ["0 0;1 1;2 2", "0 1;1 1;2 -1.5"]
     assert read(tmp_path, "\n".join(["points", *strokes]))["points"].tolist() == strokes

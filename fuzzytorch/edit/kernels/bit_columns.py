@@ -77,6 +77,12 @@ def band(least_slant: int, most_slant: int, bound: int) -> tuple[int, int]:
 
 
 @anywhere
+def trial_length(bound: int) -> int:
+    """Distances never fall along a diagonal, and those of unrelated strings pass the bound within so many."""
+    return 2 * bound + 6
+
+
+@anywhere
 def bound_at(bounds: tuple[int, float], length: int) -> int:
     """From `Problem.bounds`, for a pair with one sequence of that length."""
     return int(min(bounds[0], bounds[1] * max(length, 1)))

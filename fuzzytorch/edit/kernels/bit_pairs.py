@@ -181,7 +181,7 @@ def score(
             (pair, x, y), coming = coming, next_marked(out, UNSURE, pairs, *coming)
             (i, n), (j, m) = span(a_offsets, x), span(b_offsets, y)
             bound = bit_columns.bound_at(bounds, n)
-            trial = 2 * bound + 6
+            trial = bit_columns.trial_length(bound)
             (i, n), (j, m) = trimmed(a_ids, b_ids, ((i, n), (j, m)), 64)
             cut = 0 if out[pair] == UNSURE or min(n, m) < 2 * trial else min(n, m) - trial
             rows, columns = min(n, m) - cut, max(n, m) - cut

@@ -5,7 +5,7 @@ A side is (sequences, symbols, longest), `kind` is a length, and times are one t
 
 from fuzzytorch.backend.jit import anywhere
 from fuzzytorch.edit.kernels import bit_stream, bit_strips, diagonals, sieve
-from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
+from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, trial_length
 
 STREAM, STRIPS, STRIPS_BACKWARDS = range(3)
 NEVER = 1e30
@@ -27,7 +27,7 @@ def for_a_pair(a: Sizes, b: Sizes, bound: int) -> float:
     n, m = a[1] // a[0], b[1] // b[0]
     if bound <= diagonals.ALWAYS_TRIED:
         return 20.0 + 5 * bound * bound
-    rows = min(n, m, 2 * bound + 6)
+    rows = min(n, m, trial_length(bound))
     return 20.0 + 2 * (rows // 64 + 1) * min(max(n, m), rows + bound)
 
 
@@ -36,7 +36,7 @@ def _by_stream(kind: int, a: Sizes, b: Sizes, bound: int) -> float:
     if b[2] > bit_stream.LONGEST:
         return NEVER
     bits = max(min(b[2], 2 * b[1] // b[0]), 8)
-    columns = min(a[1], a[0] * (2 * bound + 6)) + 4 * a[0]
+    columns = min(a[1], a[0] * trial_length(bound)) + 4 * a[0]
     return 1.6 * b[1] + 4 * b[0] + (b[0] * bits // (8 * BLOCK_BYTES) + 1) * columns * _step(kind)
 
 

@@ -36,8 +36,7 @@ def workspace_size(longest: int) -> int:
 
 @anywhere
 def trial_rows(bound: int) -> int:
-    """Distances never fall along a diagonal, and those of unrelated strings pass the bound within so many."""
-    return (2 * bound + 8 + STRIP - 1) // STRIP * STRIP
+    return (bit_columns.trial_length(bound) // STRIP + 1) * STRIP
 
 
 def _at(column: Any, line: int) -> Any:
