@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,12 @@ from fuzzytorch.tables.schema import Column, Numbered, Schema
 
 _RECORDS = {
     kind.__name__: kind for kind in (Categories, Column, FuzzySet, Numbered, Partition, Schema)
+}
+# Types that are kept as their text, and what reads that.
+_SPELLED: dict[str, Any] = {
+    "decimal": (Decimal, Decimal),
+    "time": (time, time.fromisoformat),
+    "uuid": (UUID, UUID),
 }
 
 
@@ -43,8 +50,9 @@ def to_json(value: Any) -> Any:
         return {"bytes": value.hex()}
     if isinstance(value, date):
         return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}
-    if isinstance(value, Decimal):
-        return {"decimal": str(value)}
+    for name, (kind, _) in _SPELLED.items():
+        if isinstance(value, kind):
+            return {name: str(value)}
     if isinstance(value, pd.Interval):
         return {"interval": to_json([value.left, value.right, value.closed])}
     if isinstance(value, torch.device):
@@ -86,8 +94,8 @@ def from_json(data: Any) -> Any:
             return date.fromisoformat(text)
         case {"datetime": text}:
             return datetime.fromisoformat(text)
-        case {"decimal": str(text)}:
-            return Decimal(text)
+        case {"decimal": str(text)} | {"time": str(text)} | {"uuid": str(text)}:
+            return _SPELLED[next(iter(data))][1](text)
         case {"interval": parts}:
             return pd.Interval(
                 *(pd.Timestamp(p) if isinstance(p, date) else p for p in from_json(parts))

@@ -1,5 +1,7 @@
 import pickle
+from datetime import time
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -77,6 +79,8 @@ def test_code_is_never_saved_and_the_earlier_file_survives(saved):
         np.array(["no", "yes"], "T"),
         pd.cut([1, 9], [0, 5, 10]),
         np.array([Decimal("1.50"), Decimal("2.25")]),
+        np.array([time(9), time(17, 30)]),
+        np.array([UUID(int=1), UUID(int=2)]),
     ],
 )
 @pytest.mark.parametrize("categorical", [pd.Index(["x"]), {"x"}, range(1), [True, False]])
