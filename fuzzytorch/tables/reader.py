@@ -151,10 +151,8 @@ class Table:
             elif pa.types.is_nested(column.type) and readings[name] != "verbatim":
                 raise ValueError(f"column {name!r} holds {column.type}, not single values")
         table = pa.table(columns)
-        if set(table.schema.types) in (
-            {pa.float32()},
-            {pa.float64()},
-        ):  # Arrow's copy takes thrice as long
+        if set(table.schema.types) in ({pa.float32()}, {pa.float64()}):
+            # Arrow's own copy takes three times as long.
             block = np.stack([column.to_numpy() for column in table.columns])
             return pd.DataFrame(block.T, rows, table.column_names, copy=False)
         frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True, use_threads=False)

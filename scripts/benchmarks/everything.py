@@ -28,7 +28,15 @@ PARTS = {
     "Commands and analysis": (["edit_speed.py command_and_memory", "workflow_speed.py"], {}),
     "Limits of the processor": (["limits.py"], {}),
     "One thread": ([f"{command} --threads 1" for command in CORE], {"OMP_NUM_THREADS": "1"}),
-    "AVX2 only": ([*CORE, "fuzzy_speed.py training_step", "edit_speed.py other_work"], AVX2),
+    "AVX2 only": (
+        [
+            *CORE,
+            "fuzzy_speed.py training_step",
+            "edit_speed.py other_work",
+            "soft_speed.py soft_distance",
+        ],
+        AVX2,
+    ),
 }
 
 
