@@ -94,6 +94,7 @@ def test_results_are_beside_the_input(kind):
     model = kind().fit(x, x[:, 0] > 0)
     found = model.predict(x)
     assert found.is_cuda
+    assert (found == (x[:, 0] > 0)).float().mean() > 0.9
     assert model.score(x, x[:, 0] > 0, x[:, 1].abs()) > 0.9
     assert isinstance(model.predict(x.cpu().numpy()), np.ndarray)
     assert torch.equal(model.predict(x.cpu()), found.cpu())

@@ -20,8 +20,10 @@ _POINTS = re.compile(rf"\s*{_NUMBER}[ ,]+{_NUMBER}\s*;\s*{_NUMBER}[ ,]+{_NUMBER}
 def one_column(X: Any, name: str | None) -> tuple[Any, str | None]:
     """The strings, and the name of their column if they have one."""
     X = X.to_pandas() if hasattr(X, "column_names") else X
-    if hasattr(type(X), "to_pylist") or isinstance(X, pd.Index | pd.api.extensions.ExtensionArray):
-        return X.to_pylist() if hasattr(X, "to_pylist") else X.tolist(), None
+    if hasattr(type(X), "to_pylist"):
+        return X.to_pylist(), None
+    if isinstance(X, pd.Index | pd.api.extensions.ExtensionArray):
+        return X.tolist(), None
     if isinstance(X, np.ndarray) and X.shape[1:] == (1,) and X.dtype.kind in "OUS":
         return X[:, 0], None
     if isinstance(X, pd.DataFrame):

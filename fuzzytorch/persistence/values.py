@@ -20,12 +20,6 @@ from fuzzytorch.tables.schema import Column, Numbered, Schema
 _RECORDS = {
     kind.__name__: kind for kind in (Categories, Column, FuzzySet, Numbered, Partition, Schema)
 }
-# Types that are kept as their text, and what reads that.
-_SPELLED: dict[str, Any] = {
-    "decimal": (Decimal, Decimal),
-    "time": (time, time.fromisoformat),
-    "uuid": (UUID, UUID),
-}
 
 
 def to_json(value: Any) -> Any:
@@ -50,9 +44,12 @@ def to_json(value: Any) -> Any:
         return {"bytes": value.hex()}
     if isinstance(value, date):
         return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}
-    for name, (kind, _) in _SPELLED.items():
-        if isinstance(value, kind):
-            return {name: str(value)}
+    if isinstance(value, time):
+        return {"time": value.isoformat()}
+    if isinstance(value, Decimal):
+        return {"decimal": str(value)}
+    if isinstance(value, UUID):
+        return {"uuid": str(value)}
     if isinstance(value, pd.Interval):
         return {"interval": to_json([value.left, value.right, value.closed])}
     if isinstance(value, torch.device):
@@ -94,8 +91,12 @@ def from_json(data: Any) -> Any:
             return date.fromisoformat(text)
         case {"datetime": text}:
             return datetime.fromisoformat(text)
-        case {"decimal": str(text)} | {"time": str(text)} | {"uuid": str(text)}:
-            return _SPELLED[next(iter(data))][1](text)
+        case {"time": str(text)}:
+            return time.fromisoformat(text)
+        case {"decimal": str(text)}:
+            return Decimal(text)
+        case {"uuid": str(text)}:
+            return UUID(text)
         case {"interval": parts}:
             return pd.Interval(
                 *(pd.Timestamp(p) if isinstance(p, date) else p for p in from_json(parts))

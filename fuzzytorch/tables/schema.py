@@ -49,14 +49,14 @@ class Column:
             codes, distinct = pd.factorize(values)
             positions = np.array([*(self._lookup.position(_plain(v)) for v in distinct), -1], float)
             return np.where(positions < 0, np.nan, positions)[codes]
-        if held_as(values) == "text":
-            return numbers_in(self.name, _as_text(values), values.index, NumberFormat())
         if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM":
             values = pa.array(values).to_pandas()  # whose arithmetic allows for nanoseconds
-        if held_as(values) == "time":
+        if (held := held_as(values)) == "text":
+            return numbers_in(self.name, _as_text(values), values.index, NumberFormat())
+        if held == "time":
             moments = pd.to_datetime(values, utc=True)
             return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
-        if held_as(values) == "duration":
+        if held == "duration":
             return pd.to_timedelta(values).dt.total_seconds().to_numpy(np.float64)
         return values.to_numpy(np.float64, na_value=np.nan)
 

@@ -24,9 +24,7 @@ class Source(NamedTuple):
     typed: bool = True  # False: every cell is text, and blank rows are only spacing
     separator: str | None = None
     named: bool = True
-    stored_numbers: np.ndarray | None = (
-        None  # which cells of a sheet were numbers, and so have a point
-    )
+    stored_numbers: np.ndarray | None = None  # which of a sheet's cells were numbers
 
 
 def suffix_of(path: Path) -> str:
