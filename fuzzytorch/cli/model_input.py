@@ -11,7 +11,7 @@ from fuzzytorch.cli import options
 from fuzzytorch.tables import libsvm
 from fuzzytorch.tables.cells import NumberFormat
 from fuzzytorch.tables.names import listed
-from fuzzytorch.tables.reader import Chunk, Table
+from fuzzytorch.tables.reader import Chunk, Reading, Table
 from fuzzytorch.tables.schema import Numbered, Schema
 from fuzzytorch.tables.strings import as_strings, holds_lines, string_column
 
@@ -46,7 +46,9 @@ def _table_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chu
             raise ValueError(
                 f"{table.path}: its first row, {listed(names, 3)}, looks like values; add a header of words"
             )
-    readings = {name: column.kind for name, column in zip(names, schema.columns)}
+    readings: dict[str, Reading] = {
+        n: "guess" if c.kind == "time" else c.kind for n, c in zip(names, schema.columns)
+    }
     for frame, kept in table.chunks(readings, keep):
         yield Chunk(frame.set_axis(schema.names, axis=1), kept)
 

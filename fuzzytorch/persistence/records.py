@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import astuple
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fuzzytorch.edit import Costs
 from fuzzytorch.estimators.sequences import READINGS
-from fuzzytorch.tables.schema import Column, Numbered, Schema
+from fuzzytorch.tables.schema import Column, Kind, Numbered, Schema
 
 Facts = dict[str, Any]
 Tensors = dict[str, Tensor]
@@ -51,7 +51,7 @@ def _is_schema(value: Any) -> bool:
     return all(
         isinstance(column, Column)
         and isinstance(column.name, str)
-        and column.kind in ("number", "category", "verbatim")
+        and column.kind in get_args(Kind)
         and isinstance(column.categories, tuple)
         and all(isinstance(category, str | int | float) for category in column.categories)
         for column in value.columns

@@ -19,9 +19,11 @@ MANY_NUMBERS = 10
 ENOUGH_ROWS_FOR_AN_IDENTIFIER = 10
 
 
-def _refuse(name: Any, cells: Any, rows: Any, words: np.ndarray, advice: str = "") -> None:
+def _refuse(
+    name: Any, cells: Any, rows: Any, words: np.ndarray, advice: str = "", held: str = "numbers"
+) -> None:
     offending = describe_cells(cells.filter(pa.array(words))[:5].to_pylist(), rows[words])
-    raise ValueError(f"column {name!r} holds numbers, but has {offending}{advice}")
+    raise ValueError(f"column {name!r} holds {held}, but has {offending}{advice}")
 
 
 def numbers_in(name: Any, cells: Any, rows: Any, style: NumberFormat) -> np.ndarray:
@@ -29,6 +31,16 @@ def numbers_in(name: Any, cells: Any, rows: Any, style: NumberFormat) -> np.ndar
     if words.any():
         _refuse(name, cells, rows, words)
     return values
+
+
+def times_in(name: Any, cells: Any, rows: Any) -> pd.Series:
+    """Only in ISO 8601, since 01/02/2024 could be in either month."""
+    text = without(cells, (*MISSING_NUMBER, "NaT")).to_pandas()
+    dated = text.where(text.str.match(r"\d"))  # pandas would take "now" too
+    moments = pd.to_datetime(dated, errors="coerce", utc=True, format="ISO8601")
+    if (words := (moments.isna() & text.notna()).to_numpy()).any():
+        _refuse(name, cells, rows, words, "; write them as 2024-12-31 23:59", "times")
+    return moments
 
 
 def numbers_or_none(name: Any, cells: Any, rows: Any, style: NumberFormat) -> np.ndarray | None:

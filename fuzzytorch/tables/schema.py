@@ -10,24 +10,25 @@ import pandas as pd
 import pyarrow as pa
 
 from fuzzytorch.tables.cells import MISSING, NumberFormat, describe_cells
-from fuzzytorch.tables.inference import held_as, numbers_in, numbers_or_none
+from fuzzytorch.tables.inference import held_as, numbers_in, numbers_or_none, times_in
 from fuzzytorch.tables.names import Lookup, find_columns, text_of
 
 MOST_CATEGORIES = 100_000
+Kind = Literal["number", "time", "category", "verbatim"]
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Literal["number", "category", "verbatim"] = "number"
+    kind: Kind = "number"
     categories: tuple[Any, ...] = ()
 
     @classmethod
     def infer(cls, name: str, values: pd.Series, categorical: bool) -> Self:
         declared = categorical or isinstance(values.dtype, pd.CategoricalDtype)
-        if not declared and held_as(values) != "boolean":
-            if held_as(values) != "text":
-                return cls(name)
+        if not declared and (held := held_as(values)) != "boolean":
+            if held != "text":
+                return cls(name, "time" if held == "time" else "number")
             if numbers_or_none(name, _as_text(values), values.index, NumberFormat()) is not None:
                 return cls(name)
         seen = values.dropna().unique()
@@ -52,7 +53,9 @@ class Column:
         if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM":
             values = pa.array(values).to_pandas()  # whose arithmetic allows for nanoseconds
         if (held := held_as(values)) == "text":
-            return numbers_in(self.name, _as_text(values), values.index, NumberFormat())
+            if self.kind != "time":
+                return numbers_in(self.name, _as_text(values), values.index, NumberFormat())
+            values, held = times_in(self.name, _as_text(values), values.index), "time"
         if held == "time":
             moments = pd.to_datetime(values, utc=True)
             return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
@@ -118,7 +121,7 @@ class Schema:
     @cached_property
     def numeric(self) -> bool:
         return isinstance(self.columns, Numbered) or all(
-            column.kind == "number" for column in self.columns
+            column.kind in ("number", "time") for column in self.columns
         )
 
     def encode(self, data: pd.DataFrame | np.ndarray) -> np.ndarray:
@@ -141,7 +144,7 @@ class Schema:
         """A missing category is never refused."""
         bad, what = np.isinf(matrix), "infinite values"
         if missing_too and not bad.any():
-            bad = np.isnan(matrix) & [c.kind == "number" for c in self.columns]
+            bad = np.isnan(matrix) & [c.kind != "category" for c in self.columns]
             what = "NaN, which needs preprocess='standard'"
         at, columns = np.nonzero(bad)
         if len(at):

@@ -151,3 +151,20 @@ def test_a_scale_of_numbers_is_a_header(command):
     ft.save(ft.SupportVectorClassifier().fit([[0] * 4, [2] * 4], ["no", "yes"]), "m.safetensors")
     Path("t.csv").write_text("400,410,420,430\n2,2,2,2\n")
     assert command("predict", "m.safetensors", "t.csv").out.split() == ["prediction", "yes"]
+
+
+@pytest.mark.parametrize("model", ["fuzzy", "svm"])
+@pytest.mark.parametrize("step", ["D", "7h"])
+def test_times_learned_from_parquet_are_read_from_any_file(command, model, step):
+    times = pd.Series(pd.date_range("2024-01-01", periods=20, freq=step).repeat(3))
+    frame = pd.DataFrame({"when": times.mask(times.index == 7), "label": times.index // 30, "n": 1})
+    frame.to_parquet("t.parquet"), frame.to_csv("t.csv"), frame.to_excel("t.xlsx")
+    command("fit", "t.parquet", "--label", "label", "--model", model, "--out", "m.safetensors")
+    expected, *others = (
+        command("predict", "m.safetensors", f"t.{kind}", "--proba").out
+        for kind in ("parquet", "csv", "xlsx")
+    )
+    assert others == [expected] * 2
+    Path("t.csv").write_text("when,n\n2024-01-02,1\n01/02/2024,1\nnow,1\n")
+    error = command("predict", "m.safetensors", "t.csv", status=1).err
+    assert "'when' holds times, but has '01/02/2024' in row 3, 'now' in row 4" in error
