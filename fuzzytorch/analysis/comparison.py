@@ -1,75 +1,26 @@
 """A sweep's finished runs, side by side, with a verdict."""
 
-import json
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fuzzytorch.analysis import significance
 from fuzzytorch.analysis.report import Report
+from fuzzytorch.analysis.sweeps import Run, read_runs
 from fuzzytorch.training.metrics import confusion
 
 MOST_CLASSES_DRAWN, MOST_MATRICES = 40, 60
-
-
-class Run(NamedTuple):
-    data: str
-    model: str
-    content: str  # the same for the same rows, however they were split
-    folds: pd.DataFrame
-    predictions: pd.DataFrame
-
-
-def _read(path: Path) -> tuple[dict[str, Any], pd.DataFrame]:
-    try:
-        result = json.loads(path.read_text(encoding="utf-8"))
-        result = {key: result[key] for key in ("data", "content", "task", "model", "seed", "folds")}
-        return result, pd.read_parquet(
-            path.with_name("predictions.parquet"), columns=["row", "fold", "label", "prediction"]
-        )
-    except (ValueError, LookupError, TypeError, OSError) as error:
-        raise ValueError(
-            f"{path.parent}: it is not a whole fuzzytorch run ({error!r:.100})"
-        ) from None
-
-
-def _labels(results: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
-    """Names, with whatever else tells apart the runs or the data sets that share one."""
-    settings = [result["model"] | {"seed": result["seed"]} for result in results]
-    for result, own in zip(results, settings):
-        namesakes = [other for other in settings if other["name"] == own["name"]]
-        varying = [
-            f"{key}={value}"
-            for key, value in own.items()
-            if any(other.get(key) != value for other in namesakes)
-        ]
-        shared = any(
-            other["data"] == result["data"] and other["task"] != result["task"] for other in results
-        )
-        yield (
-            result["data"] + f" ({result['task'][:6]})" * shared,
-            " ".join([own["name"], *varying]),
-        )
 
 
 class Comparison:
     """Only runs on the same rows and the same folds are tested against each other."""
 
     def __init__(self, folder: Path) -> None:
-        if not (
-            paths := sorted(folder.rglob("result.json"), key=lambda path: path.stat().st_mtime)
-        ):
-            raise ValueError(f"{folder}: it holds no finished runs; `fuzzytorch run -m` makes them")
-        results, predictions = zip(*map(_read, paths))
-        runs = {
-            names: Run(*names, r["content"], pd.DataFrame(r["folds"]), p)
-            for names, r, p in zip(_labels(list(results)), results, predictions)
-        }
-        self.runs = [runs[names] for names in sorted(runs)]
+        self.runs = read_runs(folder)
         self.unfinished = [
             path.parent.name
             for path in folder.rglob("config.yaml")
@@ -78,7 +29,7 @@ class Comparison:
         rows = [
             {
                 "data": run.data,
-                "model": run.model,
+                "model": run.seeded,
                 "accuracy": 0,
                 "accuracy_sd": run.folds["accuracy"].std(),
             }
@@ -94,55 +45,27 @@ class Comparison:
         return list(self._tested())
 
     def _tested(self) -> Iterator[tuple[str, list[str | pd.DataFrame]]]:
-        yield (
-            "Means over folds",
-            [
-                self.table,
-                *[f"Left out as unfinished: {', '.join(self.unfinished)}."] * bool(self.unfinished),
-            ],
-        )
+        notes = [f"Left out as unfinished: {', '.join(self.unfinished)}."] * bool(self.unfinished)
+        if any(run.seeded != run.model for run in self.runs):
+            notes.append("The tests average runs that differ only in their seed.")
+        yield "Means over folds", [self.table, *notes]
         for data in self.table["data"].unique():
-            if len(runs := [run for run in self.runs if run.data == data]) > 1:
+            runs = [run for run in self.runs if run.data == data]
+            if len({run.model for run in runs}) > 1:
                 right = pd.DataFrame(
-                    {
-                        run.model: (
-                            run.predictions["label"] == run.predictions["prediction"]
-                        ).to_numpy(bool)
-                        for run in runs
-                    }
+                    np.stack(
+                        [run.predictions["label"] == run.predictions["prediction"] for run in runs]
+                    )
                 )
+                right = right.groupby([np.array([run.model for run in runs])]).mean().T
                 pairs = significance.on_one_data_set(right, runs[0].predictions["fold"].to_numpy())
                 yield f"On {data}", [pairs, _verdict(pairs)]
-        # Other splits of the same rows are no new evidence, so they are averaged.
+        # Other splits or columns of the same rows are no new evidence, so they are averaged.
         means = pd.DataFrame(
-            (run.content, run.model, run.folds["accuracy"].mean()) for run in self.runs
+            (run.source, run.model, run.folds["accuracy"].mean()) for run in self.runs
         )
-        accuracy = means.pivot_table(2, 0, 1)
-        if min(accuracy.shape) > 1:
-            if len(complete := accuracy.dropna()) < 2:
-                yield (
-                    "Over data sets",
-                    ["Not tested: fewer than two data sets have a run of every model."],
-                )
-                return
-            ranks, friedman, pairs = significance.over_data_sets(complete)
-            notes = (
-                [
-                    (
-                        f"Friedman's test: p = {friedman:.3g}, "
-                        f"{'not ' * (friedman > significance.LEVEL)}significant."
-                    )
-                ]
-                if friedman is not None
-                else []
-            )
-            notes += [
-                "With fewer than six data sets, Wilcoxon's test cannot reach significance."
-            ] * (len(complete) < 6)
-            yield (
-                f"Over the {len(complete)} data sets that every model ran on",
-                [ranks, pairs, *notes, _verdict(pairs)],
-            )
+        if min((accuracy := means.pivot_table(2, 0, 1)).shape) > 1:
+            yield _over_data_sets(accuracy.dropna())
 
     def __str__(self) -> str:
         lines = []
@@ -171,32 +94,46 @@ class Comparison:
                 page.text(part) if isinstance(part, str) else page.table(part)
         for data in list(dict.fromkeys(run.data for run in self.runs[:MOST_MATRICES])):
             runs = [run for run in self.runs if run.data == data][:MOST_MATRICES]
-            if (classes := runs[0].predictions["label"].nunique()) <= MOST_CLASSES_DRAWN:
-                side = 3.2 if classes <= 5 else 4.7
-                figure, all_axes = plots.panels(
-                    len(runs), 3 if classes <= 5 else 2, side, side * 0.9
-                )
-                for axes, run in zip(all_axes, runs):
-                    labels, counts = confusion(
-                        *(run.predictions[name].to_numpy() for name in ("label", "prediction"))
-                    )
-                    plots.draw_grid(
-                        axes,
-                        counts.astype(float),
-                        list(labels),
-                        list(labels),
-                        (0, np.max(counts)),
-                        0,
-                    )
-                    axes.set(title=plots.plain(run.model), xlabel="predicted", ylabel="true")
+            if runs[0].predictions["label"].nunique() <= MOST_CLASSES_DRAWN:
+                figure = plots.count_grids({run.seeded: _confusion(run) for run in runs})
                 page.heading(f"Confusion matrices on {data}").figure(figure, "Confusion matrices")
         return page
 
 
+def _confusion(run: Run) -> tuple[np.ndarray, np.ndarray]:
+    return confusion(*(run.predictions[name].to_numpy() for name in ("label", "prediction")))
+
+
+def _over_data_sets(accuracy: pd.DataFrame) -> tuple[str, list[str | pd.DataFrame]]:
+    count, models = accuracy.shape
+    if count < 2:
+        return "Over data sets", ["Not tested: fewer than two data sets have a run of every model."]
+    ranks, friedman, pairs = significance.over_data_sets(accuracy)
+    notes = []
+    if friedman is not None:
+        outcome = "significant" if friedman <= significance.LEVEL else "not significant"
+        notes.append(f"Friedman's test: p = {friedman:.3g}, {outcome}.")
+    if count < (fewest := significance.fewest_data_sets(models)):
+        notes.append(
+            f"For {models} models, Wilcoxon's test needs {fewest} data sets to reach significance."
+        )
+    return f"Over the {count} data sets that every model ran on", [
+        ranks,
+        pairs,
+        *notes,
+        _verdict(pairs),
+    ]
+
+
 def _verdict(pairs: pd.DataFrame) -> str:
     best = pairs["model"].iloc[0]
-    own = pairs[pairs["model"] == best]
-    level = own["against"][own["verdict"] != "significant"]
-    if level.empty:
-        return f"Verdict: {best} is the most accurate, significantly so."
-    return f"Verdict: {best} is the most accurate, but its lead over {', '.join(level)} is not significant."
+    own = pairs[pairs["model"] == best].set_index("against")
+    if ahead := ", ".join(own.index[own["verdict"] == significance.BEHIND]):
+        return f"Verdict: {best} has the best mean, but is significantly more often behind {ahead}."
+    if level := ", ".join(own.index[own["lead"] == 0]):
+        return f"Verdict: {best} ties with {level} as the most accurate."
+    if close := ", ".join(own.index[own["verdict"] != significance.AHEAD]):
+        return (
+            f"Verdict: {best} is the most accurate, but its lead over {close} is not significant."
+        )
+    return f"Verdict: {best} is the most accurate, significantly so."

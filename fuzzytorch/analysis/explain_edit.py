@@ -135,6 +135,12 @@ class EditExplanation:
             page.table(self.costs()[:MOST_LISTED])
         if len(self._strings):
             page.heading("Single predictions")
+            if model.scales_ is not None:
+                page.text(
+                    "Ranks allow for how close examples lie to each other, so distances may not rise."
+                )
+            if model.normalisation:
+                page.text("A distance is its alignment's cost, divided by length.")
             for position in reasons.examples(model.predict(self._strings[:200]), rows):
                 near = self.row(position)
                 page.heading(

@@ -14,10 +14,32 @@ from fuzzytorch.analysis.reasons import Reasons
 from fuzzytorch.analysis.report import Report
 from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
 from fuzzytorch.fuzzy import Partition
+from fuzzytorch.fuzzy.geometry import Column
 
 SAMPLE_CELLS = 1 << 22
 MOST_CURVES, MOST_IMPORTANT = 12, 20
+NEARLY_FULL = 0.75
 NOTABLE = 0.04  # a smaller lead in mean grade is left out of a profile
+
+
+def _describing(column: Column, value: float, grades: torch.Tensor) -> int | None:
+    """Which set is the word for a value. Among skewed data a wide set outgrades its narrow neighbours."""
+    if not grades.any():
+        return None
+    if isinstance(column, Partition) and column.covering and not column.constant:
+        return int(np.argmin([abs(s.centre - value) for s in column.sets]))
+    return int(grades.argmax())
+
+
+def _blurred(column: Column) -> np.ndarray:
+    """Which sets skew has made so wide that their words would describe a neighbour's values."""
+    if not (isinstance(column, Partition) and column.covering):
+        return np.zeros(len(column.names), bool)
+    peaks = (column.grades([s.centre for s in column.sets]) > NEARLY_FULL).sum(1).numpy()
+    two_sided = [
+        np.isfinite(s.left_width + s.right_width) and column.saturates for s in column.sets
+    ]
+    return (peaks > 1) & two_sided
 
 
 class FuzzyExplanation:
@@ -33,9 +55,9 @@ class FuzzyExplanation:
         self._usual = model.familiar_.means.double()
 
     def _contributions(
-        self, vectors: torch.Tensor, winners: torch.Tensor, rivals: torch.Tensor, origin: Any = 0
+        self, vectors: torch.Tensor, winners: torch.Tensor, rivals: torch.Tensor, origin: Any
     ) -> np.ndarray:
-        """(rows, columns)."""
+        """(rows, columns), beyond those of the `origin`."""
         best = torch.einsum("rs,cps->rcp", vectors, self._weights).argmax(2)
         first, second = (
             self._weights[c, best.gather(1, c[:, None])[:, 0]] for c in (winners, rivals)
@@ -51,22 +73,32 @@ class FuzzyExplanation:
     def row(self, position: int, against: Any = None) -> Reasons:
         """Each column's part in the lead of a row's class over another, by default the runner-up.
 
-        The lead is in scores, so it is the log of the ratio of their probabilities.
+        The lead is in scores, so it is the log of the ratio of their probabilities. A part is what
+        the column adds to the baseline, which is the lead that the classes' mean vector would get.
         """
         x = self._x[reasons.checked_position(position, len(self._x))][None]
         vectors, classes = self._fuzzifier(x), self.model.classes_
         scores = self._scores(vectors)[0].numpy()
         winner = int(scores.argmax())
         other = reasons.rival(classes, scores, winner, against)
-        amounts = self._contributions(vectors, torch.tensor([winner]), torch.tensor([other]))[0]
-        names = []
-        values = []
-        for column, value, start, end in zip(
-            self.model.schema_.columns, x[0].tolist(), self._starts, self._starts[1:]
+        pair, origin = (
+            (torch.tensor([winner]), torch.tensor([other])),
+            self._usual[self._usual.any(1)].mean(0),
+        )
+        amounts = self._contributions(vectors, *pair, origin)[0]
+        amounts = np.r_[amounts, self._contributions(vectors, *pair, 0).sum() - amounts.sum()]
+        names, values = [], []
+        for column, placed, value, start, end in zip(
+            self.model.schema_.columns,
+            self._fuzzifier.placed,
+            x[0].tolist(),
+            self._starts,
+            self._starts[1:],
         ):
-            grades = vectors[0, start:end]
-            names.append(self._sets[start + int(grades.argmax())] if grades.any() else column.name)
+            own = _describing(placed, value, vectors[0, start:end])
+            names.append(column.name if own is None else self._sets[start + own])
             values.append(reasons.value_text(column, value))
+        names, values = [*names, "baseline"], [*values, ""]
         if self._offsets is not None:
             names = [*names, "class weights"]
             values = [*values, ""]
@@ -77,9 +109,11 @@ class FuzzyExplanation:
         """Each class in words: the sets that its training rows are in more than others', with mean grades."""
         usual, texts = self._usual.numpy(), []
         owners = np.repeat(np.arange(len(self._starts) - 1), np.diff(self._starts))
+        clear = ~np.concatenate([*map(_blurred, self._fuzzifier.placed)])
         for own in usual:
             others = (usual.sum(0) - own) / (len(usual) - 1)
             order = np.argsort(others - own, kind="stable")
+            order = order[clear[order]]
             firsts = order[np.sort(np.unique(owners[order], return_index=True)[1])][:count]
             texts.append(
                 "; ".join(
@@ -170,7 +204,8 @@ class FuzzyExplanation:
             page.figure(self.plot_memberships(), "Membership curves")
         if len(self._x):
             page.heading("Single predictions").text(
-                "Contributions sum to the lead over the runner-up: the log of the ratio of their probabilities."
+                "Contributions sum to the lead over the runner-up: the log of the ratio of their "
+                "probabilities. The baseline is the lead of an average row, with all classes alike in weight."
             )
             for position in reasons.examples(
                 self._scores(self._fuzzifier(self._x[:200])).argmax(1).numpy(), rows

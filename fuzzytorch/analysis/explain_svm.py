@@ -83,7 +83,7 @@ class SvmExplanation:
         used = (features[0] * plane[:-1]).nonzero()[:, 0]
         raw = (
             dict(zip(self.model.schema_.names, x[0].tolist()))
-            if self.model.preprocess or self.model.schema_.named
+            if self.model.kernel == "linear" and (self.model.preprocess or self.model.schema_.named)
             else {}
         )
         names = [self._name(i) for i in used.tolist()]
@@ -102,6 +102,8 @@ class SvmExplanation:
     def plot_weights(self, plane: int = 0) -> Any:
         from fuzzytorch.analysis.plots import bars
 
+        if not -len(self._planes) <= plane < len(self._planes):
+            raise ValueError(f"there is no plane {plane}: the model has {len(self._planes)}")
         weights = self._head.weight[plane].numpy()
         order = np.argsort(-abs(weights), kind="stable")[:MOST_WEIGHTS]
         return bars(

@@ -38,12 +38,16 @@ class GroupMatch:
     similarity_widths: np.ndarray  # [group, other group, class]
     p_value: float | None  # against: the classes have nothing to do with the rows
     difference_p_value: float | None  # against: which group a subject is in makes no difference
+    permutations: int
+    crossed: bool  # whether some subjects are in several groups
     left_out_accuracy: pd.Series  # of classifying each group's rows from the other groups
     centroids: np.ndarray  # [group, class, set]
     set_names: list[str]
 
     def interval(self, name: str = "accuracy") -> tuple[float, float]:
         """95% bounds on what "accuracy", "same" or "different" averages in studies of this size."""
+        if name not in (known := ("accuracy", "same", "different")):
+            raise ValueError(f"there is no interval for {name!r}; choose from {listed(known)}")
         value, width = getattr(self, name), self.widths.get(name, np.nan)
         low, high = np.clip(
             [value - width, value + width], 0 if name == "accuracy" else -1, 1
@@ -174,23 +178,40 @@ class GroupMatch:
 
     def notes(self) -> list[str]:
         notes, lone = [], self.subjects < 2
-        for p, yes, no in (
+        for p, yes, no, untested in (
             (
                 self.p_value,
                 "The classes correspond across groups better than chance",
                 "The correspondence across groups is not significant",
+                "The correspondence is not tested: no two classes of a subject are in the same groups.",
             ),
             (
                 self.difference_p_value,
-                "The groups differ more than random groups of these subjects would",
-                "The difference between the groups is not significant",
+                "The groups' patterns of classes differ more than random groups' would",
+                "The difference between the groups' patterns of classes is not significant",
+                "The difference between the groups is not tested: "
+                + (
+                    "some subjects are in several. If they are not the same people, give them other names."
+                    if self.crossed
+                    else "no two groups have subjects with the same classes."
+                ),
             ),
         ):
-            notes += [] if p is None else [f"{yes if p <= 0.05 else no} (permutation p = {p:.3g})."]
+            if self.permutations:
+                notes.append(
+                    untested
+                    if p is None
+                    else f"{yes if p <= 0.05 else no} (permutation p = {p:.3g})."
+                )
         notes.append(
             "Classifying each group's rows from the other groups gets "
             f"{self.left_out_accuracy.mean():.1%} right, on average."
         )
+        if self.crossed:
+            notes.append(
+                "Groups that share subjects can match above chance for that reason alone; "
+                "the permutation test allows for it."
+            )
         if len(self.classes) == 2:
             notes.append(
                 "With two classes, centred centroids are exact opposites: both match or "

@@ -1,5 +1,7 @@
 """Matching classes across groups, such as emotions across cultures."""
 
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from torch import Tensor
 
 from fuzzytorch.analysis import cosines
 from fuzzytorch.analysis.group_match import GroupMatch
-from fuzzytorch.analysis.resampling import Cells, Draw
+from fuzzytorch.analysis.resampling import OVERSAMPLING, Cells, Draw
 from fuzzytorch.analysis.vectors import Vectors, split_keys
 from fuzzytorch.backend.choice import Device
 from fuzzytorch.estimators import inputs
@@ -22,15 +24,15 @@ SPLITS = 50
 LEVEL = 0.95
 
 
-def _scores(cells: Cells, draw: Draw, rounds: int, pairs: Tensor) -> cosines.Scores:
-    parts = [
-        cosines.scores(cosines.centred_cosines(sums), pairs) for sums in cells.rounds(draw, rounds)
-    ]
-    return cosines.Scores(*map(torch.cat, zip(*parts)))
-
-
-def _p_value(resampled: Tensor, observed: Tensor) -> float:
-    return float((1 + (~(resampled < observed - 1e-6)).sum()) / (1 + len(resampled)))
+def _p_value(
+    cells: Cells, draw: Draw | None, rounds: int, pairs: Tensor, sign: int = 1
+) -> float | None:
+    """The chance of a `same` this high, or with a negative `sign` this low."""
+    if draw is None:
+        return None
+    every = chain([cells.observed()], cells.rounds(draw, rounds))
+    same = sign * torch.cat([cosines.scores(cosines.centred_cosines(s), pairs).same for s in every])
+    return (~(same < same[0] - 1e-6)).sum().item() / len(same)
 
 
 def _half_widths(
@@ -52,10 +54,9 @@ def _half_widths(
     spreads = pd.DataFrame(
         torch.cat(overall, 1).T.cpu().numpy(), columns=cosines.Scores._fields[:3]
     ).std()
-    quantile = (1 + LEVEL) / 2
-    return (
-        spreads * stats.t.ppf(quantile, max(len(cells.homes) - len(cells.sizes), 1))
-    ).to_dict(), errors * stats.t.ppf(quantile, freedom)
+    reach = partial(stats.t.ppf, (1 + LEVEL) / 2, scale=OVERSAMPLING**0.5)
+    overall_freedom = max(len(cells.homes) - len(cells.sizes), 1)
+    return (spreads * reach(overall_freedom)).to_dict(), errors * reach(freedom)
 
 
 def _ceiling(cells: Cells, usable: Tensor) -> tuple[float, float]:
@@ -120,9 +121,10 @@ def match_groups(
         )
     vectors = Vectors(table, sets, shape, categorical, device)
     people = np.arange(len(table)) if subjects is None else pd.factorize(subjects)[0]
-    cells = Cells(vectors, groups, labels.codes, people, seed_from(random_state))
+    seed = seed_from(random_state)
+    cells = Cells(vectors, groups, labels.codes, people, seed)
     usable = torch.from_numpy(cells.sizes > 1).to(vectors.device)
-    sums = cells.totals(None, np.ones((1, len(cells.slots))))
+    sums = cells.observed()
     pairs = (
         usable & usable[:, None] & ~torch.eye(len(names), dtype=torch.bool, device=usable.device)
     )
@@ -141,13 +143,13 @@ def match_groups(
     )
     p_value = difference = None
     if permutations:
-        p_value = _p_value(
-            _scores(cells, cells.shuffled_classes, permutations, pairs).same, observed.same
-        )
+        p_value = _p_value(cells, cells.shuffled_classes(), permutations, pairs)
         if cells.nested:
-            difference = _p_value(
-                -_scores(cells, cells.shuffled_groups(), permutations, pairs).same, -observed.same
+            used = cells.comparable_rows()
+            alike = (
+                cells if used.all() else Cells(vectors, groups, labels.codes, people, seed, used)
             )
+            difference = _p_value(alike, alike.shuffled_groups(), permutations, pairs, -1)
     means, present = cosines.centroids(known[0])
     figures: dict[str, Any] = {name: float(score) for name, score in observed._asdict().items()}
     figures |= zip(
@@ -165,6 +167,8 @@ def match_groups(
         similarity_widths=each,
         p_value=p_value,
         difference_p_value=difference,
+        permutations=permutations,
+        crossed=not cells.nested,
         left_out_accuracy=pd.Series(
             _left_out_accuracy(vectors, sums[0], groups, labels.codes), np.asarray(names)
         ),

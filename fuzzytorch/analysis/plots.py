@@ -1,7 +1,9 @@
 """Matplotlib figures. None touches pyplot's state; show one in a notebook, or call `savefig`."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
+from unicodedata import east_asian_width
 
 import numpy as np
 from matplotlib import colormaps
@@ -11,12 +13,29 @@ from fuzzytorch.fuzzy import Partition
 
 FOR, AGAINST, GREY = "#1f5fa8", "#c4551b", "#d5dae1"
 MOST_CELLS_NUMBERED = 16
+LONGEST_ON_A_GRID, INCHES_A_LETTER = 30, 0.07
 
 
-def plain(text: Any, most: int = 42) -> str:
-    """Short enough for an axis, and never read as mathematics."""
+def _widths(text: str) -> np.ndarray:
+    """Running totals, in Latin letters."""
+    return np.cumsum([0, *(2 if east_asian_width(c) in "WF" else 1 for c in text)])
+
+
+def plain(text: Any, most: int = 42, lines: int = 1) -> str:
+    """Short enough for an axis, and never read as mathematics. Long names mostly differ at their ends."""
     text = "".join(c if c.isprintable() else " " for c in str(text))
-    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+    widths, room = _widths(text), most * lines
+    if widths[-1] > room:
+        start, end = widths.searchsorted([0.4 * room, widths[-1] - 0.6 * room + 2])
+        text = f"{text[:start]}…{text[end:]}"
+    if lines > 1 and text:
+        text = textwrap.fill(text, most * len(text) // _widths(text)[-1])
+    return text.replace("$", r"\$")
+
+
+def _room_for(names: Sequence[Any]) -> float:
+    """Inches that a grid's labels take."""
+    return INCHES_A_LETTER * max(_widths(plain(name, LONGEST_ON_A_GRID))[-1] for name in names)
 
 
 def panels(count: int, across: int, width: float, height: float) -> tuple[Figure, list[Any]]:
@@ -27,10 +46,10 @@ def panels(count: int, across: int, width: float, height: float) -> tuple[Figure
 
 
 def bars(names: Sequence[Any], values: Any, measure: str) -> Figure:
-    figure, (axes,) = panels(1, 1, 7.5, 0.8 + 0.26 * len(names))
+    figure, (axes,) = panels(1, 1, 8.5, 1 + 0.26 * len(names))
     axes.barh(range(len(names)), values, color=np.where(np.asarray(values) < 0, AGAINST, FOR))
-    axes.set_yticks(range(len(names)), map(plain, names))
-    axes.set(xlabel=plain(measure, 80), ylim=(len(names) - 0.4, -0.6))
+    axes.set_yticks(range(len(names)), [plain(name, 54) for name in names])
+    axes.set(xlabel=plain(measure, 48, 3), ylim=(len(names) - 0.4, -0.6))
     axes.axvline(0, color="black", linewidth=0.6)
     axes.spines[["top", "right", "left"]].set_visible(False)
     return figure
@@ -53,10 +72,14 @@ def draw_grid(
     upright = max(len(str(name)) for name in columns) <= 2
     every = max(values.shape) // 50 + 1
     axes.set_yticks(
-        range(0, len(rows), every), [plain(name, 20) for name in rows[::every]], size=size
+        range(0, len(rows), every),
+        [plain(name, LONGEST_ON_A_GRID) for name in rows[::every]],
+        size=size,
     )
     axes.set_xticks(
-        range(0, len(columns), every), [plain(name, 20) for name in columns[::every]], size=size
+        range(0, len(columns), every),
+        [plain(name, LONGEST_ON_A_GRID) for name in columns[::every]],
+        size=size,
     )
     if not upright:
         for label in axes.get_xticklabels():
@@ -87,10 +110,26 @@ def grid(
 ) -> Figure:
     """`titles` are those of the rows, the columns and the colours."""
     figure, (axes,) = panels(
-        1, 1, min(3.5 + 0.38 * len(columns), 9.5), min(2 + 0.33 * len(rows), 8.5)
+        1,
+        1,
+        min(3 + 0.38 * len(columns), 9) + _room_for(rows),
+        min(max(1.6 + 0.33 * len(rows), 3), 8) + 0.7 * _room_for(columns),
     )
     figure.colorbar(draw_grid(axes, values, rows, columns, span), label=titles[2], shrink=0.8)
     axes.set(ylabel=plain(titles[0]), xlabel=plain(titles[1]))
+    return figure
+
+
+def count_grids(confusions: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
+    """By title: the labels, and the counts of each true label by its prediction."""
+    labels = max((labels for labels, _ in confusions.values()), key=len)
+    side, room = 2.7 if len(labels) <= 5 else 4.2, _room_for(list(labels))
+    across = max(int(10.5 // (side + room)), 1)
+    figure, all_axes = panels(len(confusions), across, side + room, side + 0.7 * room)
+    for axes, (title, (labels, counts)) in zip(all_axes, confusions.items()):
+        draw_grid(axes, counts.astype(float), list(labels), list(labels), (0, counts.max()), 0)
+        axes.set_title(plain(title, int(10 * side), 3), size=10)
+        axes.set(xlabel="predicted", ylabel="true")
     return figure
 
 
@@ -126,7 +165,8 @@ def memberships(
                 size=8,
                 color=colours[i],
             )
-        axes.set(title=plain(name, 30), ylim=(0, 1.17), yticks=[0, 0.5, 1])
+        axes.set_title(plain(name, 34, 2), size=10)
+        axes.set(ylim=(0, 1.17), yticks=[0, 0.5, 1])
         axes.spines[["top", "right"]].set_visible(False)
         axes.locator_params("x", nbins=5)
     return figure

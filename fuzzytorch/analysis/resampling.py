@@ -1,6 +1,7 @@
 """Resampling whole subjects. A *cell* is one subject's rows of one class in one group."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ from torch import Tensor
 from fuzzytorch.analysis.vectors import Vectors
 
 NUMBERS_AT_ONCE = 1 << 22
+# A resample of the usual size adds so much noise that weak cosines shrink, and their spread with them.
+OVERSAMPLING = 2
+ROW_COUNT_LEVELS = 4
 
 # For some rounds: which cell stands in each cell's place, and with what weight.
 Draw = Callable[[int], tuple[np.ndarray | None, np.ndarray | None]]
@@ -30,15 +34,20 @@ class Cells:
         classes: np.ndarray,
         subjects: np.ndarray,
         seed: int,
+        used: Any = slice(None),
     ) -> None:
+        """Only the rows that are `used` count."""
         self.shape = (int(groups.max()) + 1, int(classes.max()) + 1)
         people = int(subjects.max()) + 1
         keys, owners = np.unique(
-            (groups * self.shape[1] + classes) * people + subjects, return_inverse=True
+            ((groups * self.shape[1] + classes) * people + subjects)[used], return_inverse=True
         )
+        self.owners = np.full(len(groups), len(keys))
+        self.owners[used] = owners
         self.slots, self.subjects = np.divmod(keys, people)
         self.groups, self.classes = np.divmod(self.slots, self.shape[1])
-        self.sums, self.random = vectors.sums(owners, len(keys)), np.random.default_rng(seed)
+        self.sums = vectors.sums(self.owners, len(keys) + 1)[:-1]
+        self.random = np.random.default_rng(seed)
         self.homes = np.zeros(people, np.int64)  # one of each subject's groups
         self.homes[self.subjects] = self.groups
         self.nested = bool((self.homes[self.subjects] == self.groups).all())
@@ -61,6 +70,9 @@ class Cells:
         )
         return sums.view(rounds, *self.shape, -1)
 
+    def observed(self) -> Tensor:
+        return self.totals(None, np.ones((1, len(self.slots))))
+
     def rounds(self, draw: Draw, count: int) -> Iterator[Tensor]:
         slots = self.shape[0] * self.shape[1]
         step = NUMBERS_AT_ONCE // max(len(self.slots), slots * max(slots, self.sums.shape[1])) + 1
@@ -71,10 +83,10 @@ class Cells:
         return self.homes if self.nested else np.zeros_like(self.homes)
 
     def bootstrap(self, rounds: int) -> tuple[None, np.ndarray]:
-        """Draws one subject fewer than a group has, which makes up for the bootstrap's low variance."""
+        """Counts a group as one subject smaller, which makes up for the bootstrap's low variance."""
         strata = self._strata()
         order, sizes = strata.argsort(kind="stable"), np.bincount(strata)
-        places = np.repeat(np.arange(len(sizes)), np.maximum(sizes - 1, sizes > 0))
+        places = np.repeat(np.arange(len(sizes)), OVERSAMPLING * np.maximum(sizes - 1, sizes > 0))
         drawn = order[
             (sizes.cumsum() - sizes)[places]
             + self.random.integers(sizes[places], size=(rounds, len(places)))
@@ -92,24 +104,54 @@ class Cells:
         first = (ranks[_shuffled_within(strata, rounds, self.random)] % 2)[:, self.subjects]
         return None, np.stack([first, 1 - first], 1).reshape(2 * rounds, -1)
 
-    def shuffled_classes(self, rounds: int) -> tuple[np.ndarray, None]:
-        """Within each subject; or among a group's subjects, for those who have only one class."""
-        owners = self.subjects * self.shape[0] + self.groups
-        several = pd.Series(owners).duplicated(keep=False).to_numpy()
-        return _shuffled_within(
-            pd.factorize(np.where(several, owners, -1 - self.groups))[0], rounds, self.random
-        ), None
+    def _exchanging(self, units: np.ndarray, parts: np.ndarray, blocks: np.ndarray) -> Draw | None:
+        """Units of one block that have the same parts change places, part for part.
 
-    def shuffled_groups(self) -> Draw:
-        """Subjects who have the same classes change places."""
-        by_subject = np.lexsort((self.classes, self.subjects))
-        starts = np.searchsorted(self.subjects[by_subject], np.arange(len(self.homes)))
-        marks = self.random.integers(1 << 48, size=self.shape[1])[self.classes[by_subject]]
-        kinds = pd.factorize(np.add.reduceat(marks, starts))[0]
-        places = by_subject.argsort() - starts[self.subjects]
+        Each array has an entry for each cell. None if no exchange would change a total.
+        """
+        units = pd.factorize(units)[0]
+        by_unit = np.lexsort((parts, units))
+        starts = np.searchsorted(units[by_unit], np.arange(units.max() + 1))
+        marks = self.random.integers(1 << 48, size=parts.max() + 1)[parts[by_unit]]
+        kinds = pd.factorize(np.add.reduceat(marks, starts) + blocks[by_unit[starts]])[0]
+        if pd.Series(self.slots).groupby([kinds[units], parts]).nunique().max() == 1:
+            return None
+        places = by_unit.argsort() - starts[units]
         return lambda rounds: (
-            by_subject[
-                starts[_shuffled_within(kinds, rounds, self.random)[:, self.subjects]] + places
-            ],
+            by_unit[starts[_shuffled_within(kinds, rounds, self.random)[:, units]] + places],
             None,
         )
+
+    def _with_several_classes(self) -> np.ndarray:
+        """Which cells belong to a subject who has more than one class in some group."""
+        repeated = pd.Series(self.subjects * self.shape[0] + self.groups).duplicated()
+        return np.isin(self.subjects, self.subjects[repeated])
+
+    def shuffled_classes(self) -> Draw | None:
+        """Within each subject, or else among those with one class; alike in all of a subject's groups."""
+        several = self._with_several_classes()
+        units = self.subjects * self.shape[1] + self.classes * several
+        return self._exchanging(units, self.groups, np.where(several, self.subjects, -1))
+
+    def shuffled_groups(self) -> Draw | None:
+        """Subjects who have the same classes change places."""
+        return self._exchanging(self.subjects, self.classes, np.zeros_like(self.subjects))
+
+    def comparable_rows(self) -> np.ndarray:
+        """Which rows to use, so that how much a group's subjects gave does not set them apart.
+
+        Fewer rows make a noisier cell, so each is thinned to the size of its rank in the sparsest group.
+        """
+        counts, usable = np.bincount(self.owners), self.sizes[self.groups] > 1
+        ranks = pd.Series(counts + self.random.random(len(counts))).groupby(self.slots)
+        levels = (ranks.rank() - 1) * ROW_COUNT_LEVELS // ranks.transform("size")
+        least = pd.Series(counts).where(usable).groupby([self.classes, levels]).transform("min")
+        kept = np.where(usable, least, 0)
+        holders = np.bincount(
+            np.unique(self.slots[usable]) % self.shape[1], minlength=self.shape[1]
+        )
+        common = holders == (self.sizes > 1).sum()
+        if common.sum() > 1 and self._with_several_classes().any():
+            kept *= common[self.classes]
+        turns = pd.Series(self.random.random(len(self.owners))).groupby(self.owners).rank()
+        return turns.to_numpy() <= kept[self.owners]

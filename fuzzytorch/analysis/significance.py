@@ -1,13 +1,16 @@
 """Tests of whether models differ, with p-values corrected for the number of pairs."""
 
+import math
 from collections.abc import Callable
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 LEVEL = 0.05
+AHEAD, BEHIND = "significant", "significantly behind"
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -18,11 +21,13 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def mcnemar(first_right: np.ndarray, second_right: np.ndarray) -> float:
-    """The exact test, on the rows that only one of two models gets right."""
-    wins = int((first_right & ~second_right).sum())
-    losses = int((second_right & ~first_right).sum())
-    return float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+def mcnemar(leads: np.ndarray) -> float:
+    """On the rows that one of two models gets right more often: exact, or for means over seeds normal."""
+    if not len(leads := leads[leads != 0]):
+        return 1.0
+    if (abs(leads) == 1).all():
+        return float(stats.binomtest(int((leads > 0).sum()), len(leads)).pvalue)
+    return float(2 * stats.norm.sf(abs(leads.sum()) / np.linalg.norm(leads)))
 
 
 def corrected_t(differences: np.ndarray) -> float:
@@ -34,27 +39,49 @@ def corrected_t(differences: np.ndarray) -> float:
     return float(2 * stats.t.sf(abs(differences.mean()) / error, folds - 1)) if error else 0.0
 
 
-def _pairs(means: pd.Series, **tests: Callable[[str, str], float]) -> pd.DataFrame:
-    """A difference counts as significant only if every test says so."""
+def wilcoxon(leads: np.ndarray) -> float:
+    return float(stats.wilcoxon(leads).pvalue) if leads.any() else 1.0
+
+
+def _signed_ranks(leads: np.ndarray) -> float:
+    leads = leads[leads != 0]
+    return np.sign(leads) @ stats.rankdata(abs(leads))
+
+
+class Test(NamedTuple):
+    scores: pd.DataFrame  # a column for each model
+    p_value: Callable[[np.ndarray], float]  # of the differences between two columns
+    direction: Callable[[np.ndarray], float] = np.sum
+
+
+def _pairs(means: pd.Series, **tests: Test) -> pd.DataFrame:
+    """A difference counts as significant only if every test says so, and in the same direction."""
+    means = means.round(10)
     pairs = list(combinations(means.sort_values(ascending=False, kind="stable").index, 2))
     frame = pd.DataFrame(pairs, columns=["model", "against"]).assign(
         lead=[means[a] - means[b] for a, b in pairs]
     )
-    p_values = {
-        f"p, {name}": holm(np.array([test(a, b) for a, b in pairs])) for name, test in tests.items()
-    }
-    significant = np.max(list(p_values.values()), 0) <= LEVEL
-    return frame.assign(**p_values, verdict=np.where(significant, "significant", "not significant"))
+    signs = []
+    for name, (scores, p_value, direction) in tests.items():
+        leads = [(scores[a] - scores[b]).round(10).to_numpy() for a, b in pairs]
+        frame[f"p, {name}"] = adjusted = holm(np.array([*map(p_value, leads)]))
+        signs.append(np.sign([*map(direction, leads)]) * (adjusted <= LEVEL))
+    agreed = np.mean(signs, 0)
+    return frame.assign(
+        verdict=np.select([agreed == 1, agreed == -1], [AHEAD, BEHIND], "not significant")
+    )
 
 
 def on_one_data_set(right: pd.DataFrame, folds: np.ndarray) -> pd.DataFrame:
-    """`right` says, for each test row and each model, whether its prediction was."""
+    """`right` says, for each test row and each model, in what share of its runs it was."""
     by_fold = right.groupby(folds).mean()
-    tests = {
-        "McNemar": lambda a, b: mcnemar(right[a].to_numpy(), right[b].to_numpy()),
-        "corrected t": lambda a, b: corrected_t((by_fold[a] - by_fold[b]).to_numpy()),
-    }
+    tests = {"McNemar": Test(right, mcnemar), "corrected t": Test(by_fold, corrected_t)}
     return _pairs(by_fold.mean(), **tests)
+
+
+def fewest_data_sets(models: int) -> int:
+    """With which Wilcoxon's test can reach significance, once it is corrected."""
+    return math.ceil(math.log2(models * (models - 1) / LEVEL))
 
 
 def over_data_sets(accuracy: pd.DataFrame) -> tuple[pd.DataFrame, float | None, pd.DataFrame]:
@@ -69,15 +96,11 @@ def over_data_sets(accuracy: pd.DataFrame) -> tuple[pd.DataFrame, float | None, 
             else 1.0
         )
 
-    def wilcoxon(a: str, b: str) -> float:
-        leads = (accuracy[a] - accuracy[b]).round(10)
-        return float(stats.wilcoxon(leads).pvalue) if leads.any() else 1.0
-
     means = pd.DataFrame({"mean rank": ranks.mean(), "mean accuracy": accuracy.mean()}).sort_values(
         "mean rank"
     )
     return (
         means.rename_axis("model").reset_index(),
         friedman,
-        _pairs(accuracy.mean(), Wilcoxon=wilcoxon),
+        _pairs(accuracy.mean(), Wilcoxon=Test(accuracy, wilcoxon, _signed_ranks)),
     )

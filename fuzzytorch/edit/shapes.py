@@ -1,6 +1,7 @@
 """Pen strokes and chain codes as strings of line segments."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -112,9 +113,12 @@ def segments_from_chain(
         try:
             picks = [digits[digit] for digit in code]
         except (KeyError, TypeError):
-            raise ValueError(
-                f"row {row}: a chain code takes the digits 0 to {len(moves) - 1}, not {code!r:.60}"
-            ) from None
+            wanted = (
+                "text, as a number loses leading zeros"
+                if isinstance(code, Real)
+                else f"the digits 0 to {len(moves) - 1}"
+            )
+            raise ValueError(f"row {row}: a chain code takes {wanted}, not {code!r:.60}") from None
         steps = min((m[picks] for m in readings), key=lambda s: np.hypot(*s.sum(0)).round(6))
         found.append(_segments(steps, count, closed))
     return found

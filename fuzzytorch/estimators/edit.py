@@ -85,7 +85,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
 
     def fit_in(self, loop: Loop, X: Any, y: Any, groups: Any = None) -> Self:
         resolve_device(self.device)
-        normalisation_of(self._normalize)
+        normalisation_of(self.normalisation)
         if self.weights not in ("distance", "uniform"):
             raise ValueError(f"weights must be 'distance' or 'uniform', not {self.weights!r}")
         if self.local_scaling not in ("auto", True, False):
@@ -106,7 +106,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         if self.learn_costs:
             seed = seed_from(self.random_state)
             costs = learn_from_labels(
-                examples, labels.codes, groups, costs, self._normalize, self.device, seed, loop
+                examples, labels.codes, groups, costs, self.normalisation, self.device, seed, loop
             )
         self.examples_ = examples
         self.costs_ = costs
@@ -129,7 +129,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
             self.examples_,
             count,
             costs=self.costs_,
-            normalize=self._normalize,
+            normalize=self.normalisation,
             device=self.device,
         )
         return tuple(part.numpy(force=True) for part in found)
@@ -148,7 +148,8 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         return distances.astype(np.float64) / (1 if self.scales_ is None else self.scales_[rows])
 
     @property
-    def _normalize(self) -> Normalize:
+    def normalisation(self) -> Normalize:
+        """`normalize`, with "auto" settled."""
         return self.normalize if self.normalize != "auto" else "sum" if self.learn_costs else False
 
     @staticmethod
@@ -201,7 +202,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         shares = torch.zeros(len(rows), len(self.classes_), dtype=torch.float64)
         return shares.scatter_add_(
             1, torch.from_numpy(self.codes_[rows]), torch.from_numpy(self.votes(distances, rows))
-        )
+        ).clamp_(max=1)  # rounding can pass it
 
     def _probabilities(self, scores: Tensor) -> Tensor:
         return scores

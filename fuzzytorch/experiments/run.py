@@ -173,6 +173,12 @@ class Run:
             "data": experiment.data.name,
             "content": self.content,
             "task": self.task,
+            "reading": asdict(experiment.data)
+            | {
+                "evaluation.split": experiment.evaluation.split.value,
+                "evaluation.folds": experiment.evaluation.folds,
+                "evaluation.seed": experiment.evaluation.seed,
+            },
             "model": asdict(experiment.model),
             "seed": experiment.seed,
             "accuracy": accuracy,

@@ -1,10 +1,12 @@
 from html.parser import HTMLParser
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import fuzzytorch as ft
+from fuzzytorch.analysis import plots
 
 HOSTILE = '<script>alert(1)</script> $\\frac$ & "'
 
@@ -108,3 +110,37 @@ def test_the_matching_report(table, people):
         .report()
         .html()
     )
+
+
+def test_a_common_class_is_credited_to_the_baseline_and_not_to_idle_columns():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"signal": random.normal(size=900), "coin": random.choice(["a", "b"], 900), "one": 1.0}
+    )
+    y = X["signal"] + random.logistic(size=900) > 3
+    why = (
+        ft.explain(ft.FuzzyProjectionClassifier(random_state=0).fit(X, y), X)
+        .row(X["signal"].argmin())
+        .contributions
+    )
+    parts = dict(zip(why["reason"].str.split().str[0], why["contribution"]))
+    assert min(parts["baseline"], parts["signal"]) > 1 > 3 * abs(parts["coin"])
+    assert parts["one"] == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("shape", ["gaussian", "sigmoid", "s", "z"])
+def test_words_keep_their_order_on_a_skewed_column(shape):
+    X = np.exp(np.linspace(0, 12, 50))[:, None]
+    model = ft.FuzzyProjectionClassifier(5, shape, learn=False).fit(X, np.arange(50) // 17)
+    explanation = ft.explain(model, X)
+    words = [explanation.row(i).contributions["reason"].max() for i in range(50)]
+    assert [word for word, _ in groupby(words)] == model.get_feature_names_out().tolist()
+    assert "high" not in explanation.profiles()[0]
+
+
+def test_long_names_stay_apart_in_pictures():
+    names = [
+        f"How much do you agree with the following statement: I feel {w}" for w in ("sad", "tired")
+    ]
+    labels = plots.bars(names, [1, 2], "share").axes[0].get_yticklabels()
+    assert [label.get_text().split()[-1] for label in labels] == ["sad", "tired"]

@@ -130,3 +130,38 @@ def test_isear_by_country(real_data):
     assert result.accuracy >= 0.92 and (result.raw_same, result.same) == pytest.approx(
         (0.94, 0.70), abs=0.01
     )
+
+
+def rejected(frames, name):
+    results = (
+        match(frame, bootstrap=0, permutations=39, random_state=s) for s, frame in enumerate(frames)
+    )
+    return np.mean([getattr(result, name) <= 0.1 for result in results])
+
+
+@pytest.mark.parametrize("one_class_each", [False, True])
+def test_subjects_who_are_in_every_group_are_no_evidence(one_class_each):
+    def visits(seed):
+        frame = study(seed, signal=0, groups=1).assign(by=lambda f: f.index % 2)
+        return frame.query("y == who % 3") if one_class_each else frame
+
+    assert rejected(map(visits, range(60)), "p_value") < 0.25
+    assert match(study(0, signal=1.5).assign(who=lambda f: f["who"] % 12)).p_value < 0.01
+    assert "some subjects are in several" in repr(match(visits(0)))
+
+
+def test_groups_do_not_differ_by_how_many_rows_their_subjects_gave():
+    def uneven(seed):
+        frame = study(seed, groups=2, people=120)[::2]
+        return frame.query("by == 0 or who < 132").assign(
+            who=lambda f: f["who"].where(f["by"] == 1, f["who"] % 12)
+        )
+
+    assert rejected(map(uneven, range(60)), "difference_p_value") < 0.25
+
+
+def test_groups_can_differ_though_one_lacks_a_class():
+    frame = study(0, signal=1.5, culture=1, groups=2, classes=4)
+    assert match(frame.query("by == 0 or y != 2")).difference_p_value < 0.01
+    unlike = match(frame.query("by == 0 or y != who % 4"))
+    assert unlike.difference_p_value is None and "not tested" in repr(unlike)

@@ -74,3 +74,13 @@ def test_costs_from_pairs_in_your_own_trainer():
     assert trainer.global_step and lit.substitution("0", "o") == pytest.approx(
         plain.substitution("0", "o"), rel=1e-3
     )
+
+
+def test_seeds_are_averaged_and_other_columns_are_no_new_data_set(command, people):
+    people.to_csv("t.csv", index=False)
+    sweep = "model=closed_form,logistic", "data.drop=[person],[person,steps]", "seed=0,1"
+    command("run", "-m", "data.path=t.csv", "evaluation.refit=false", *sweep, *QUIET)
+    said = command("compare", "multirun").out
+    tests = said[said.index("On t (drop=['person'") :]
+    assert said.count("seed=1") == 4 and tests.count("Verdict") == 2
+    assert "seed=" not in tests and "Wilcoxon" not in tests
