@@ -52,6 +52,7 @@ class FuzzyExplanation:
         self._x = torch.zeros(0, model.n_features_in_) if X is None else model.encode(X).cpu()
         self.rows, self._sets = reasons.row_names(X, len(self._x)), model.get_feature_names_out()
         self._starts = np.cumsum([0, *map(len, self._fuzzifier.set_names)])
+        self._placed = self._fuzzifier.placed
         self._usual = model.familiar_.means.double()
 
     def _contributions(
@@ -81,16 +82,14 @@ class FuzzyExplanation:
         scores = self._scores(vectors)[0].numpy()
         winner = int(scores.argmax())
         other = reasons.rival(classes, scores, winner, against)
-        pair, origin = (
-            (torch.tensor([winner]), torch.tensor([other])),
-            self._usual[self._usual.any(1)].mean(0),
-        )
+        pair = torch.tensor([winner]), torch.tensor([other])
+        origin = self._usual.sum(0) / self._usual.any(1).sum().clamp(min=1)  # of classes with rows
         amounts = self._contributions(vectors, *pair, origin)[0]
         amounts = np.r_[amounts, self._contributions(vectors, *pair, 0).sum() - amounts.sum()]
         names, values = [], []
         for column, placed, value, start, end in zip(
             self.model.schema_.columns,
-            self._fuzzifier.placed,
+            self._placed,
             x[0].tolist(),
             self._starts,
             self._starts[1:],
@@ -109,7 +108,7 @@ class FuzzyExplanation:
         """Each class in words: the sets that its training rows are in more than others', with mean grades."""
         usual, texts = self._usual.numpy(), []
         owners = np.repeat(np.arange(len(self._starts) - 1), np.diff(self._starts))
-        clear = ~np.concatenate([*map(_blurred, self._fuzzifier.placed)])
+        clear = ~np.concatenate([*map(_blurred, self._placed)])
         for own in usual:
             others = (usual.sum(0) - own) / (len(usual) - 1)
             order = np.argsort(others - own, kind="stable")
@@ -158,7 +157,7 @@ class FuzzyExplanation:
 
     def _numeric(self, names: Sequence[str]) -> list[int]:
         place = {name: i for i, name in enumerate(self.model.schema_.names)}
-        placed = self._fuzzifier.placed
+        placed = self._placed
         if unknown := [name for name in names if name not in place]:
             raise ValueError(f"the model has no column named {unknown[0]!r}")
         return [
@@ -180,7 +179,7 @@ class FuzzyExplanation:
             raise ValueError("only numeric columns that vary have membership curves")
         parts: tuple[Any, ...] = (
             self.model.schema_.names,
-            self._fuzzifier.placed,
+            self._placed,
             self._fuzzifier.columns(),
             self._x.double().numpy().T,
         )

@@ -8,6 +8,8 @@ Every function takes these keywords:
     device: Where the work runs; "auto" takes a GPU for large jobs. Results are on the input's device.
     dtype: torch.float64 for more precision. Integer costs give exact integers by default.
     backend: "numba" or "triton", to insist on one.
+
+Each keeps torch.compile out, which would turn its NumPy into torch; a decorator would slow tiny calls.
 """
 
 from numbers import Integral
@@ -16,6 +18,7 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 import numpy as np
 import torch
 from torch import Tensor, from_numpy
+from torch.compiler import disable, is_dynamo_compiling
 
 from fuzzytorch.backend.choice import Backend, Device
 from fuzzytorch.backend.memory import require_memory
@@ -63,6 +66,8 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
     tensor([[2, 4],
             [5, 1]], dtype=torch.int32)
     """
+    if is_dynamo_compiling():
+        return disable(cdist)(a, b, cutoff=cutoff, **options)
     if (found := cpu_small.matrix(a, b, cutoff, options)) is not None:
         return from_numpy(found)
     problem = Problem(a, b, cutoff=cutoff, **options)
@@ -87,6 +92,8 @@ def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opt
     >>> paired(["colour", "ab"], ["color", "ba"], costs=(1, 0.5, 1))
     tensor([0.5000, 1.5000])
     """
+    if is_dynamo_compiling():
+        return disable(paired)(a, b, cutoff=cutoff, **options)
     if (found := cpu_small.paired(a, b, cutoff, options)) is not None:
         return from_numpy(found)
     problem = Problem(a, b, True, cutoff=cutoff, **options)
@@ -110,6 +117,8 @@ def topk(
     >>> topk(["aa"], ["ab", "ba", "cc"], 2).indices
     tensor([[0, 1]])
     """
+    if is_dynamo_compiling():
+        return disable(topk)(queries, choices, k, cutoff=cutoff, **options)
     if not isinstance(k, (int, Integral)) or k < 1:
         raise ValueError(f"k must be a whole number above 0, not {k!r}")
     if few := cpu_small.nearest(queries, choices, int(k), cutoff, options):
@@ -127,6 +136,8 @@ def within(queries: Any, choices: Any, radius: float, **options: Unpack[Options]
     >>> [part.tolist() for part in within(["ann", "bob", "anne"], None, 1)]
     [[0], [2], [1]]
     """
+    if is_dynamo_compiling():
+        return disable(within)(queries, choices, radius, **options)
     if radius is None:
         raise ValueError("radius must be a number")
     if few := cpu_small.within(queries, choices, radius, options):

@@ -134,7 +134,8 @@ def _from_attributed(items: Sequence[Any]) -> Encoded:
     plain = encode([item.symbols for item in items])
     attributes = np.concatenate(blocks) if blocks else None
     device = items[0].attributes.device if is_tensor(items[0].attributes) else plain.device
-    return Encoded(plain.ids, plain.offsets, plain.alphabet, attributes, periods or (), device)
+    periods = periods or tuple(items[0].periods or ())  # all are empty
+    return Encoded(plain.ids, plain.offsets, plain.alphabet, attributes, periods, device)
 
 
 def check_padded(tokens: Tensor, lengths: Any) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import Backend
+from fuzzytorch.backend.structure import Structured
 from fuzzytorch.edit.costs import Costs, Pairs, as_costs, symbols_of
 from fuzzytorch.edit.problem import Normalize
 from fuzzytorch.edit.soft import CostTensors, soft_paired
@@ -30,7 +31,7 @@ def _tied_for_others(stretch: Tensor, other: int, both_axes: bool) -> Tensor:
     return tied
 
 
-class SoftEditDistance(nn.Module):
+class SoftEditDistance(Structured):
     """`soft_paired` with learnable costs: pairs of sequences -> (pairs,).
 
     Each cost is its start times the exponential of a parameter, so it stays valid, and a cost
@@ -134,6 +135,10 @@ class SoftEditDistance(nn.Module):
     def costs(self) -> Costs:
         """The learned costs, for `cdist`, `topk` and the rest."""
         return hard_costs(self.tensors())
+
+    def _structure(self) -> list[str]:
+        periods = tuple(period and float(period) for period in self.periods)
+        return [f"periods {periods}", *(f"the symbol {symbol!r}" for symbol in self.alphabet)]
 
     def extra_repr(self) -> str:
         return f"symbols={len(self.alphabet)}, attributes={len(self.periods)}, temperature={self.temperature}"

@@ -7,19 +7,22 @@ import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 
 from fuzzytorch.training.loop import Loop
-from fuzzytorch.training.splits import assign_folds
+from fuzzytorch.training.splits import assign_folds, confined_to_a_fold
 
 
 def held_out_folds(
     y: np.ndarray, groups: Any, count: int, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(training rows, test rows) for each fold that has any: stratified, or by whole groups."""
-    fold = assign_folds(
-        pd.factorize(y)[0], None if groups is None else pd.factorize(groups)[0], count, seed
-    )
-    return [
-        (np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold[fold >= 0])
-    ]
+    """(training rows, test rows): stratified, or by whole groups. Empty if no class is in two folds.
+
+    A class that training lacks counts as errors. A fold that would leave only one class is not made.
+    """
+    labels = pd.factorize(y)[0]
+    fold = assign_folds(labels, None if groups is None else pd.factorize(groups)[0], count, seed)
+    if confined_to_a_fold(labels, fold).all():
+        return []
+    splits = ((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold))
+    return [(train, test) for train, test in splits if np.ptp(labels[train])]
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:

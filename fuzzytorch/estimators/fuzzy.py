@@ -154,6 +154,12 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
             fuzzifier = (
                 self._place(schema, x, weights) if earlier is None else self.module_.fuzzifier
             )
+            if earlier is None and all(
+                getattr(c, "constant", len(c.names) < 2) for c in fuzzifier.placed
+            ):
+                raise ValueError(
+                    "the first call fixes the sets, and no column varies in it; give more rows, or sets"
+                )
             self._fit_closed_form(fuzzifier.to(rows.x.device), rows, known, earlier)
         self.schema_, self.classes_ = schema, known
         return self
@@ -187,7 +193,13 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The columns of `transform`, such as "intensity is high"."""
         self._require_fit()
-        columns = self.schema_.names if input_features is None else input_features
+        columns = self.schema_.names if input_features is None else list(input_features)
+        if len(columns) != self.n_features_in_ or (
+            self.schema_.named and columns != self.schema_.names
+        ):
+            raise ValueError(
+                f"input_features must be the {self.n_features_in_} columns that were fitted, in order"
+            )
         return np.array(level_names(columns, self.module_.fuzzifier.set_names), object)
 
     def column_uses(self) -> list[str]:

@@ -19,7 +19,7 @@ from fuzzytorch.estimators.columns import ColumnEncoder, feature_names, preproce
 from fuzzytorch.svm.designs import CHUNK_CELLS, Sparse, design_of
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.calibration import fit_temperature
-from fuzzytorch.training.splits import assign_folds, seed_from
+from fuzzytorch.training.splits import folds_that_keep_every_class, seed_from
 
 CALIBRATION_FOLDS = 5
 ENOUGH_TO_CALIBRATE = 2000  # rows
@@ -262,7 +262,7 @@ class SupportVectorClassifier(ScoringClassifier, _SupportVectorMachine):
         """A fold is held out by giving it no weight. With too few rows for that, none is."""
         used, fold = (weights > 0).cpu().numpy(), np.full(len(y), -1)
         seed = seed_from(self.random_state)
-        fold[used] = assign_folds(
+        fold[used] = folds_that_keep_every_class(
             y.cpu().numpy()[used], None if groups is None else groups[used], CALIBRATION_FOLDS, seed
         )
         scores, tested = two_sided(self.module_[1](features)), torch.zeros_like(y, dtype=torch.bool)

@@ -1,6 +1,6 @@
 """An experiment's rows, and the folds that every model is tested on."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,9 +53,8 @@ def load_rows(data: Data, strings: bool, say: Any) -> Rows:
         )
     if data.builtin not in (suited := (OUTLINES,) if strings else BUILTIN):
         raise ValueError(f"give data.path, or for this model data from {suited}")
-    if named := [
-        key for key in ("subject", "drop", "categorical", "numeric") if getattr(data, key)
-    ]:
+    plain = asdict(Data(data.name, data.builtin))
+    if named := [key for key, value in asdict(data).items() if value != plain[key]]:
         raise ValueError(
             f"data.{named[0]} is for a file in data.path, not for the built-in {data.builtin}"
         )
@@ -72,6 +71,6 @@ def split_rows(rows: Rows, evaluation: Evaluation) -> list[tuple[np.ndarray, np.
         count = len(set(rows.groups))
     if count < 2 or not (folds := held_out_folds(rows.y, rows.groups, count, evaluation.seed)):
         raise ValueError(
-            "cross-validation needs at least two folds, and every class in two of them"
+            "cross-validation needs at least two folds, and a class that is in two of them"
         )
     return folds

@@ -49,7 +49,7 @@ class Run:
     def __init__(self, experiment: config.Experiment, root: Path) -> None:
         strings = experiment.model.kind == "edit"
         experiment = replace(experiment, data=builtin_for(experiment.data, strings))
-        if experiment.data.name == "auto":
+        if experiment.data.name in ("auto", experiment.data.builtin):
             experiment.data.name = Path(
                 experiment.data.path or str(experiment.data.builtin)
             ).name.split(".")[0]
@@ -98,6 +98,10 @@ class Run:
             f"{self.title}: {len(y):,} rows, {X.shape[1]} columns, {len(set(y))} classes, "
             f"{len(self.folds)} folds"
         )
+        if untested := len(y) - sum(len(test) for _, test in self.folds):
+            self.say(f"{untested:,} rows are not tested: without them, only one class is left.")
+        if self.experiment.shape != config.Shape() and self.experiment.model.kind != "fuzzy":
+            self.say("This model takes no shape; only fuzzy and closed_form do.")
         folds = [fold or self._test_fold(index) for index, fold in enumerate(kept)]
         own = self.contenders[-1]
         if self.experiment.evaluation.refit and self.experiment.model.kind != "baseline":

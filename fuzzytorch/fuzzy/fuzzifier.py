@@ -1,6 +1,7 @@
 """The membership layer: raw rows in, fuzzy vectors out."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,15 @@ from torch import Tensor, nn
 from fuzzytorch.backend.choice import Backend, resolve_backend
 from fuzzytorch.backend.memo import Memo, held
 from fuzzytorch.backend.recording import needs_plain_torch
-from fuzzytorch.fuzzy.geometry import Column, Geometry, build_geometry, columns_at, set_table
+from fuzzytorch.backend.structure import Structured
+from fuzzytorch.fuzzy.geometry import (
+    Column,
+    Geometry,
+    build_geometry,
+    columns_at,
+    columns_of,
+    set_table,
+)
 from fuzzytorch.fuzzy.kernels.fused import fused
 from fuzzytorch.fuzzy.kernels.layout import Layout, build_layout
 from fuzzytorch.fuzzy.kernels.plain import plain
@@ -18,7 +27,7 @@ from fuzzytorch.fuzzy.placement import AUTO_SETS, as_column, by_column, place_co
 from fuzzytorch.fuzzy.sets import Categories, FuzzySet
 
 
-class Fuzzifier(nn.Module):
+class Fuzzifier(Structured):
     """Grades each column by its sets: (..., columns) -> (..., sets of all columns).
 
     `columns` lists each column's sets, used as written, or is a number of columns, whose `sets`
@@ -48,7 +57,7 @@ class Fuzzifier(nn.Module):
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
-        if isinstance(columns, int):
+        if isinstance(columns, int | np.integer):
             if not span[0] < span[1]:
                 raise ValueError(f"span must be (low, high), not {span}")
             counts = [
@@ -58,24 +67,18 @@ class Fuzzifier(nn.Module):
             columns = place_columns(np.tile(np.array(span)[:, None], columns), counts, shape)
         if not len(columns):
             raise ValueError("a Fuzzifier needs at least one column")
-        self.placed = [as_column(column) for column in columns]
+        self._placed = [as_column(column) for column in columns]
         self.backend = backend
-        geometry = build_geometry(self.placed)
-        layout = build_layout(
-            [
-                ["crisp"] * len(c.names)
-                if isinstance(c, Categories)
-                else [s.profile for s in c.sets]
-                for c in self.placed
-            ]
-        )
+        geometry = build_geometry(self._placed)
+        layout = build_layout([_profiles(column) for column in self._placed])
         for name, value in geometry._asdict().items():
-            self.register_buffer(name, value)
+            self.register_buffer(name, value.clone())
+        self._built = geometry
         self.register_buffer("members", layout.members, persistent=False)
         self.register_buffer("spans", layout.spans, persistent=False)
         self.shifts = nn.Parameter(torch.zeros(geometry.knots.shape))
         self.stretches = nn.Parameter(torch.zeros(geometry.sizes.shape))
-        self.in_features, self.out_features = len(self.placed), layout.members.shape[1]
+        self.in_features, self.out_features = len(self._placed), layout.members.shape[1]
         self._profiles_and_counts = layout[2:]
         self._has_own_shape = any(callable(profile) for profile in layout.profiles)
         self._memo = Memo()
@@ -103,7 +106,15 @@ class Fuzzifier(nn.Module):
 
     @property
     def set_names(self) -> list[tuple[str, ...]]:
-        return [column.names for column in self.placed]
+        return [column.names for column in self._placed]
+
+    @property
+    def placed(self) -> list[Column]:
+        """Each column's sets as they began, in this module or in the one whose state it has loaded."""
+        geometry = Geometry(*(part.cpu() for part in self._geometry()))
+        if all(map(torch.equal, geometry, self._built)):
+            return self._placed
+        return columns_of(self._placed, geometry)
 
     def columns(self) -> list[Column]:
         """Each column's sets as they are now, in its own units. `placed` has them as they began."""
@@ -159,9 +170,17 @@ class Fuzzifier(nn.Module):
             raise ValueError(f"your own shape runs on the torch back end, not on {backend}")
         return "torch" if self._has_own_shape or needs_plain_torch() else backend
 
+    def _geometry(self) -> Geometry:
+        return Geometry._make(map(self._buffers.get, Geometry._fields))
+
+    def _structure(self) -> list[str]:
+        return [
+            f"{', '.join(f'{n} {p}' for p, n in _runs(c))} sets in column {i}"
+            for i, c in enumerate(self._placed)
+        ]
+
     def _exact_table(self) -> Tensor:
-        geometry = Geometry._make(map(self._buffers.get, Geometry._fields))
-        return set_table(geometry, self.shifts, self.stretches)
+        return set_table(self._geometry(), self.shifts, self.stretches)
 
     def _table(self) -> Tensor:
         return self._exact_table().to(torch.promote_types(self.shifts.dtype, torch.float32))
@@ -179,6 +198,17 @@ class Fuzzifier(nn.Module):
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         super()._load_from_state_dict(*args, **kwargs)
         self._memo = Memo()
+
+
+def _profiles(column: Column) -> list[Any]:
+    if isinstance(column, Categories):
+        return ["crisp"] * len(column.names)
+    return [s.profile for s in column.sets]
+
+
+def _runs(column: Column) -> list[tuple[str, int]]:
+    names = ("own" if callable(profile) else profile for profile in _profiles(column))
+    return [(name, len(list(run))) for name, run in groupby(names)]
 
 
 def _as_array(values: Any) -> np.ndarray:

@@ -148,6 +148,21 @@ def columns_at(columns: Sequence[Column], frame: Tensor, table: Tensor) -> list[
     return moved
 
 
+def columns_of(like: Sequence[Column], geometry: Geometry) -> list[Column]:
+    """The columns that `geometry` was built from, with the profiles and names of those `like` them."""
+    origins, scales = geometry.frame
+    units = torch.where(scales > 0, scales, 1 / origins.abs().clamp(min=1))  # any, if constant
+    unmoved = set_table(geometry, *map(torch.zeros_like, (geometry.knots, geometry.sizes)))
+    varying = [replace(c, constant=False) if isinstance(c, Partition) else c for c in like]
+    floors = geometry.floors.sum(0).split([len(column.names) for column in like])
+    return [
+        Partition(c.sets, bool(own.any()), not scale) if isinstance(c, Partition) else c
+        for c, own, scale in zip(
+            columns_at(varying, torch.stack([origins, units]), unmoved), floors, scales
+        )
+    ]
+
+
 def _moved(s: FuzzySet, row: list[float], origin: float, scale: float) -> FuzzySet:
     left, right, _, _, left_rate, right_rate, power = row
     rates = left_rate, right_rate if profile_of(s.profile).flanked else left_rate

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -135,6 +136,11 @@ class Projection(nn.Module):
         classes, prototypes, features = self.centroids.shape
         return f"features={features}, classes={classes}, prototypes={prototypes}"
 
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        if self.offsets is None and f"{prefix}offsets" in state:
+            self.offsets = self.centroids.new_zeros(len(self.centroids))
+        super()._load_from_state_dict(state, prefix, *rest)
+
     def _directions_over(self, divisor: Tensor | float) -> Tensor:
         centroids = self.centroids
         length = vector_norm(centroids, dim=2, keepdim=True) + _tiny(centroids.dtype)
@@ -165,6 +171,10 @@ class FuzzyProjection(nn.Module):
         super().__init__()
         if not isinstance(classes, Projection):
             classes = Projection(fuzzifier.out_features, classes, prototypes).to(fuzzifier.shifts)
+        elif prototypes not in (1, classes.prototypes):
+            raise ValueError(
+                f"the Projection has {classes.prototypes} prototypes, not {prototypes}"
+            )
         self.fuzzifier, self.projection = fuzzifier, classes
 
     def forward(self, x: Tensor) -> Tensor:

@@ -33,6 +33,14 @@ def _checked(targets: Tensor, classes: int) -> Tensor:
     return targets
 
 
+def _checked_weights(weights: Tensor, rows: int) -> Tensor:
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must be ({rows},), not {tuple(weights.shape)}")
+    if not is_recorded() and not (weights >= 0).all():
+        raise ValueError("sample_weight must not be negative or NaN")
+    return weights if weights.is_floating_point() else weights.float()
+
+
 def hinge_loss(
     scores: Tensor,
     targets: Tensor,
@@ -70,15 +78,15 @@ def hinge_loss(
     else:
         right = targets[:, None] == torch.arange(classes, device=scores.device)
         rival = scores.masked_fill(right, -torch.inf).amax(1, keepdim=True)
-        short = 1 + (rival - (scores * right).sum(1, keepdim=True))
+        short = 1 + (rival - scores.where(right, 0).sum(1, keepdim=True))
     losses = short.relu().square() if squared else short.relu()
     if sample_weight is None and reduction != "none":
         return losses.mean() * losses.shape[1] if reduction == "mean" else losses.sum()
     losses = losses.sum(1)
     if sample_weight is not None:
-        losses = losses * (
-            sample_weight / sample_weight.mean() if reduction == "mean" else sample_weight
-        )
+        weights = _checked_weights(sample_weight, len(losses))
+        usual = weights.mean() if reduction == "mean" else weights.new_ones(())
+        losses = losses * (weights / usual.where(usual > 0, 1))
     return losses if reduction == "none" else getattr(losses, reduction)()
 
 
@@ -142,7 +150,7 @@ class LinearSVM(nn.Module):
 
 
 class KernelSVM(nn.Module):
-    """`sum_j a_j exp(-gamma |x - v_j|^2) + b` over the support vectors v_j; for inference."""
+    """`sum_j a_j exp(-gamma |x - v_j|^2) + b` over the support vectors v_j."""
 
     vectors: Tensor
 
@@ -159,6 +167,15 @@ class KernelSVM(nn.Module):
         vectors, rows = self.vectors, None if x.layout == torch.strided else design_of(x)
         if x.ndim != 2 or x.shape[1] != vectors.shape[1]:
             raise ValueError(f"x must be (rows, {vectors.shape[1]}), not {tuple(x.shape)}")
+        if x.requires_grad and torch.is_grad_enabled():
+            vectors = vectors.to_dense().double()
+            centre = vectors.sum(0) / max(len(vectors), 1)
+            own, others = x.to_dense().double() - centre, vectors - centre
+            squares = (
+                own.square().sum(1, keepdim=True) + others.square().sum(1) - 2 * own @ others.T
+            )
+            yield (-self.gamma * squares).exp()
+            return
         dense = rows is None and vectors.layout == torch.strided and not is_recorded()
         if dense and len(x) * vectors.numel() <= FEW_DIFFERENCES:
             apart = x.detach().double()[:, None] - vectors

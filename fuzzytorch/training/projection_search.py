@@ -16,7 +16,7 @@ from fuzzytorch.training.projection_objective import ProjectionObjective
 from fuzzytorch.training.projection_prior import Freedom
 from fuzzytorch.training.projection_start import starting_centroids
 from fuzzytorch.training.rows import Rows
-from fuzzytorch.training.splits import assign_folds
+from fuzzytorch.training.splits import folds_that_keep_every_class
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 3000  # rows; small tables hold out several folds in turn to get them
@@ -70,7 +70,9 @@ class Search:
             if len(kept) == len(labels)
             else rows.take(torch.from_numpy(kept).to(rows.x.device))
         )
-        fold = assign_folds(labels[kept], None if groups is None else groups[kept], FOLDS, seed)
+        fold = folds_that_keep_every_class(
+            labels[kept], None if groups is None else groups[kept], FOLDS, seed
+        )
         affordable = max(
             1, MOST_WEIGHTS // (classes * sets * len(CLASS_FREEDOMS) * PROTOTYPE_COUNTS[0])
         )

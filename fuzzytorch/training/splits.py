@@ -13,10 +13,7 @@ MOST_GROUPS_TO_BALANCE = 100
 def assign_folds(
     labels: np.ndarray, groups: np.ndarray | None, folds: int, seed: int
 ) -> np.ndarray:
-    """Each row's fold, by class or by whole groups; -1 for rows that are never held out.
-
-    Those are the rows whose fold would take with it every example of some class.
-    """
+    """Each row's fold, by class or by whole groups."""
     random = np.random.default_rng(seed)
     fold = np.empty(len(labels), np.int64)
     groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
@@ -35,10 +32,22 @@ def assign_folds(
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # rare classes
             for index, (_, rows) in enumerate(splitter.split(labels, labels, groups)):
                 fold[rows] = index
-    folds_with_class = np.bincount(np.unique(labels * folds + fold) // folds)
-    needed = folds_with_class[labels] == 1
-    fold[needed if groups is None else np.isin(groups, groups[needed])] = -1
     return fold
+
+
+def confined_to_a_fold(labels: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    """Which rows' fold takes with it every example of their class."""
+    folds = fold.max() + 1
+    return np.bincount(np.unique(labels * folds + fold) // folds)[labels] == 1
+
+
+def folds_that_keep_every_class(
+    labels: np.ndarray, groups: np.ndarray | None, folds: int, seed: int
+) -> np.ndarray:
+    """As `assign_folds`, with -1 for the rows or groups that training cannot spare."""
+    fold = assign_folds(labels, groups, folds, seed)
+    needed = confined_to_a_fold(labels, fold)
+    return np.where(needed if groups is None else np.isin(groups, groups[needed]), -1, fold)
 
 
 def seed_from(random_state: Any) -> int:

@@ -170,3 +170,13 @@ def test_ctrl_c_stops_a_job_of_hours():
             assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
         finally:
             process.kill()
+
+
+def test_the_compiler_is_kept_out():
+    tokens, costs = torch.randint(5, (2, 300, 12)), edit.Costs(transpose=0.37)
+
+    def work(a, b):
+        found = edit.EditDistance(costs, all_pairs=True)(a, b), edit.paired(a, b, costs=costs)
+        return *found, *edit.topk(a, b, 2, costs=costs), *edit.within(a, b, 4, costs=costs)
+
+    torch.testing.assert_close(torch.compile(work, backend="aot_eager")(*tokens), work(*tokens))

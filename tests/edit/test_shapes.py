@@ -60,3 +60,9 @@ def test_malformed_points_name_their_row(stroke):
 def test_a_closed_code_shows_which_digits_are_the_diagonals():
     (triangle,) = edit.segments_from_chain(["035"], None, closed=True)
     assert_allclose(np.sort(triangle.attributes[:, 0]) * (2 + 2**0.5), [1, 1, 2**0.5])
+
+
+def test_two_single_points_are_no_distance_apart():
+    dots, costs = edit.segments_from_points(["1 1"]), edit.segment_costs()
+    assert edit.paired(dots, dots, costs=costs) == edit.cdist(dots, dots, costs=costs) == 0
+    assert edit.align(*dots, *dots, costs=costs).distance == 0

@@ -159,3 +159,12 @@ def test_any_kind_of_alphabet():
         )
         == 0.25
     )
+
+
+def test_a_second_derivative_is_refused():
+    soft = edit.SoftEditDistance(alphabet="ab", temperature=1)
+    distance, costs = soft(["ab"], ["ba"]).sum(), soft.stretches["insert"]
+    (slope,) = torch.autograd.grad(distance, costs, create_graph=True)
+    assert torch.equal(slope, torch.autograd.grad(distance, costs, retain_graph=True)[0])
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        slope.square().sum().backward()

@@ -132,3 +132,9 @@ def test_local_scaling_discounts_a_crowded_example():
     )
     assert plain.predict(["a" * 20]) == 0 and scaled.predict(["a" * 20]) == 1
     assert scaled.kneighbors(["a" * 20])[0] == 10
+
+
+def test_rounding_takes_no_probability_past_1():
+    strings, labels = noisy(400, 0)
+    model = ft.EditNeighborsClassifier().fit(strings[:200], labels[:200])
+    assert model.predict_proba(strings[200:]).max() == 1

@@ -206,3 +206,14 @@ def test_arrows_nanoseconds_are_seconds(kind):
     X = pd.DataFrame({"when": [2 * 10**18, None, 10**18]}, dtype="int64[pyarrow]").astype(kind)
     model = Classifier(learn=False).fit(X, [0, 0, 1])
     np.testing.assert_array_equal(model.encode(X), [[2e9], [np.nan], [1e9]])
+
+
+def test_sets_are_not_fixed_on_one_row_nor_named_after_other_columns():
+    X, model = (
+        pd.DataFrame({"a": [0, 1], "b": ["x", "y"]}),
+        Classifier(learn=False),
+    )
+    with pytest.raises(ValueError, match="no column varies"):
+        model.partial_fit(X[:1], [0], classes=[0, 1])
+    with pytest.raises(ValueError, match="2 columns that were fitted"):
+        model.partial_fit(X, [0, 1]).get_feature_names_out(["b", "a"])

@@ -138,3 +138,11 @@ def test_typed_labels_with_gaps(command, labels):
 
 def test_columns_of_built_in_data_cannot_be_dropped(command):
     assert "data.drop is for a file" in command("run", "data=wine", "data.drop=[hue]", status=1).err
+
+
+def test_a_mistyped_label_takes_no_subject_out_of_the_test(command, people, tmp_path):
+    people.loc[0, "label"] = "clam"
+    people.to_csv("t.csv", index=False)
+    command("run", "data=wine", "data.path=t.csv", "data.subject=person", "model=closed_form")
+    (path,) = tmp_path.glob("outputs/t-*/predictions.parquet")
+    assert pd.read_parquet(path)["label"].tolist() == people["label"].tolist()

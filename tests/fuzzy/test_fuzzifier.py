@@ -123,3 +123,12 @@ def test_a_frozen_model_passes_gradients_after_inference_mode_and_learns_when_th
 def test_a_wrong_shape_is_named():
     with pytest.raises(ValueError, match=r"\(\.\.\., 3\), not \(2, 4\)"):
         Fuzzifier(3)(torch.zeros(2, 4))
+
+
+@torch.no_grad()
+def test_reused_tables_follow_buffers_written_in_place():
+    layer, other = (Fuzzifier.from_data(torch.randn(30, 2) ** power) for power in (1, 3))
+    layer(x := torch.randn(5, 2))
+    for own, value in zip(layer.state_dict().values(), other.state_dict().values()):
+        own.copy_(value)
+    assert torch.equal(layer(x), other(x))

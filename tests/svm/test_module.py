@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 from fuzzytorch import fuzzy, svm
+from fuzzytorch.svm.module import KernelSVM
 
 
 def test_losses_agree_with_torch():
@@ -46,3 +47,24 @@ def test_a_compiled_loss_refuses_a_bad_target(classes, multiclass):
     torch.testing.assert_close(loss(scores, targets, multiclass=multiclass), expected)
     with pytest.raises(RuntimeError, match="targets must be"):
         loss(scores, targets * 3, multiclass=multiclass)
+
+
+def test_hinge_weights_are_checked():
+    scores, targets = torch.tensor([0.5, -1.0, 0.0]), torch.ones(3)
+    for weights in (torch.ones(3, 1), torch.tensor([1, -1, 1])):
+        with pytest.raises(ValueError, match="sample_weight must"):
+            svm.hinge_loss(scores, targets, sample_weight=weights)
+    assert svm.hinge_loss(scores, targets, sample_weight=torch.tensor([1, 0, 3])) == 0.875
+    assert svm.hinge_loss(scores, targets, sample_weight=torch.zeros(3)) == 0
+
+
+def test_a_masked_class_is_no_rival():
+    scores = torch.tensor([[1.0, -torch.inf, 0.5]])
+    assert svm.hinge_loss(scores, torch.tensor([0]), multiclass="crammer_singer") == 0.5
+
+
+def test_a_kernel_machine_passes_gradients_to_its_input():
+    vectors, alphas, x = (torch.randn(n, 4).double() for n in (4, 1, 6))
+    machine = KernelSVM(vectors + 1e3, alphas, alphas[:, 0], 0.3)
+    torch.testing.assert_close(machine(x + 1e3), machine(x := (x + 1e3).requires_grad_()))
+    assert torch.autograd.gradcheck(machine, x)

@@ -5,13 +5,13 @@ from sklearn import metrics
 
 from fuzzytorch.training.calibration import fit_temperature
 from fuzzytorch.training.metrics import classification_scores
-from fuzzytorch.training.splits import assign_folds
+from fuzzytorch.training.splits import folds_that_keep_every_class
 
 
 @pytest.mark.parametrize("people", [3, 20, 300])
 def test_groups_stay_whole_and_every_class_stays_in_training(people):
     groups, labels = np.arange(900) % people, np.r_[np.arange(899) // 7 % 4, 4]
-    fold = assign_folds(labels, groups, 5, 0)
+    fold = folds_that_keep_every_class(labels, groups, 5, 0)
     assert all(len(set(fold[groups == g])) == 1 for g in range(people))
     assert fold.max() > 0 and all(set(labels[fold != k]) == set(labels) for k in range(5))
 

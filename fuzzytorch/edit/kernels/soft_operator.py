@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from fuzzytorch.edit.kernels import cpu_pair_lanes
 from fuzzytorch.edit.tariff import Positions, Tariff
@@ -39,21 +38,37 @@ class _Soft(torch.autograd.Function):
         return torch.from_numpy(cpu_pair_lanes.distances(tariff, blocks, shares))
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, arriving: Tensor) -> tuple:
-        *tensors, shares = ctx.saved_tensors
-        tariff, arriving = _for(*ctx.options, tensors), arriving.contiguous()  # type: ignore[call-arg]
-        if ctx.options[0] == "triton":
-            a, b, table, periods, *_ = _on_gpu().soft_gradients(tariff, ctx.lengths, arriving)
-        else:
-            a, b, table, periods, *_ = cpu_pair_lanes.soft_gradients(
-                tariff, ctx.blocks, shares.numpy(), arriving.numpy()
-            )
-            periods = arriving.new_tensor(np.array([float(period) for period in periods]))
-        found = None, None, None, *a, *b, table, periods
-        return tuple(
-            torch.as_tensor(g) if needed else None for g, needed in zip(found, ctx.needs_input_grad)
+        slopes = _Slopes.apply if torch.is_grad_enabled() else _slopes
+        return None, None, None, *slopes(ctx, arriving, *ctx.saved_tensors)
+
+
+def _slopes(ctx: Any, arriving: Tensor, *saved: Tensor) -> tuple:
+    *tensors, shares = saved
+    tariff, arriving = _for(*ctx.options, tensors), arriving.contiguous()  # type: ignore[call-arg]
+    if ctx.options[0] == "triton":
+        a, b, table, periods, *_ = _on_gpu().soft_gradients(tariff, ctx.lengths, arriving)
+    else:
+        a, b, table, periods, *_ = cpu_pair_lanes.soft_gradients(
+            tariff, ctx.blocks, shares.numpy(), arriving.numpy()
         )
+        periods = arriving.new_tensor(np.array([float(period) for period in periods]))
+    return tuple(
+        torch.as_tensor(g) if needed else None
+        for g, needed in zip((*a, *b, table, periods), ctx.needs_input_grad[3:])
+    )
+
+
+class _Slopes(torch.autograd.Function):
+    """Unlike `once_differentiable`, it is on the way to the costs, so a second derivative meets it."""
+
+    @staticmethod
+    def forward(_: Any, *arguments: Any) -> tuple:
+        return _slopes(*arguments)
+
+    @staticmethod
+    def backward(*_: Any) -> Any:
+        raise RuntimeError("the soft edit distance has no second derivative")
 
 
 def soft_distances(
