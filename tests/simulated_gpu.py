@@ -121,6 +121,7 @@ class Simulation(TorchFunctionMode):
             return (parse_to if name == "_parse_to" else to)(*arguments, **options)
         if name in ("cpu", "cuda"):
             return moved(arguments[0], name == "cuda")
+        options.pop("pin_memory", None)
         if name == "pin_memory":
             return arguments[0].clone()
         if name in UNCHECKED:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -57,12 +58,33 @@ def interpreting_triton() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"
 
 
+@cache
+def _triton_starts() -> bool:
+    """It builds its driver on first use, which fails on an image without a C compiler."""
+    import triton
+
+    try:
+        return interpreting_triton() or bool(triton.runtime.driver.active.get_current_target())
+    except Exception as error:
+        warnings.warn(
+            f"Triton cannot start, so slower code runs; it needs a C compiler and Python's headers ({error})",
+            stacklevel=2,
+        )
+        return False
+
+
+def _triton_is_usable() -> bool:
+    import torch
+
+    return torch.compiler.is_compiling() or _triton_starts()
+
+
 def resolve_backend(backend: str, device: torch.device) -> str:
     """The back end for tensors on `device`. One asked for by name runs or raises."""
     if backend == "auto":
         if device.type == "cpu":
             return "numba"
-        return "triton" if device.type == "cuda" and HAS_TRITON else "torch"
+        return "triton" if device.type == "cuda" and HAS_TRITON and _triton_is_usable() else "torch"
     if backend not in get_args(Backend):
         raise ValueError(f"backend must be one of {get_args(Backend)}, not {backend!r}")
     if backend == "numba" and device.type != "cpu":

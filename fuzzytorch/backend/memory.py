@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import torch
 
 NEVER_TOO_MUCH = 1 << 26
+MOST_GPU_SCRATCH = 4 << 30
 
 
 @cache
@@ -39,15 +40,22 @@ def empty_like(like: torch.Tensor, *shape: int) -> torch.Tensor:
     return loaded_torch().from_numpy(np.empty(shape, f"f{like.element_size()}"))
 
 
+def _memory_of(device: torch.device | None) -> float:
+    if device is not None and device.type == "cuda":
+        return loaded_torch().cuda.get_device_properties(device).total_memory
+    return _host_memory()
+
+
+def gpu_scratch(device: torch.device) -> int:
+    """Bytes that a launch's programs may share, which limits how many long pairs run at once."""
+    return int(min(MOST_GPU_SCRATCH, _memory_of(device) / 16))
+
+
 def require_memory(size: float, what: str, advice: str, device: torch.device | None = None) -> None:
     """Raise if `size` bytes are more than half of the machine's, or the GPU's, memory."""
     if size < NEVER_TOO_MUCH:
         return
-    on_gpu = device is not None and device.type == "cuda"
-    total = (
-        loaded_torch().cuda.get_device_properties(device).total_memory if on_gpu else _host_memory()
-    )
-    if size > total / 2:
+    if size > (total := _memory_of(device)) / 2:
         raise MemoryError(
             f"{what} would take {size / 1e9:,.1f} GB, over half of the {total / 1e9:,.1f} GB here; {advice}"
         )

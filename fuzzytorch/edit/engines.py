@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from fuzzytorch.backend.before_torch import thread_count
 from fuzzytorch.backend.choice import HAS_TRITON, gpu_repays, resolve_backend, resolve_device
+from fuzzytorch.backend.memory import MOST_GPU_SCRATCH
 from fuzzytorch.edit.problem import Problem
 
 if TYPE_CHECKING:
@@ -31,7 +32,9 @@ def _gpu_is_quicker(problem: Problem, paired: bool, results: int) -> bool:
     cell, pair = CPU_SECONDS["bits" if problem.counting else "bytes" if problem.exact else "reals"]
     cpu = (cells * cell + pairs * pair) / thread_count()
     cell, pair = GPU_SECONDS["bits" if problem.unit else "reals"]
-    gpu = max(cells, a.longest * b.longest * GPU_THREADS) * cell + pairs * pair
+    # Each thread keeps a border as long as the longest query, and only so many fit.
+    crowding = max(1, GPU_THREADS * a.longest * (1 if problem.unit else 8) / MOST_GPU_SCRATCH)
+    gpu = max(cells * crowding, a.longest * b.longest * GPU_THREADS) * cell + pairs * pair
     gpu += SECONDS_A_CALL + (len(a.ids) + len(b.ids)) * SECONDS_A_SYMBOL
     transfer = results * SECONDS_A_TRANSFER
     return gpu_repays(cpu - gpu + (transfer if problem.is_on_cuda else -transfer))
@@ -49,4 +52,6 @@ def triton_device(problem: Problem, paired: bool = False, results: int = 0) -> t
     if asked == "cpu" and backend in ("auto", "numba"):
         return None
     device = resolve_device(asked)
+    if problem.device == backend == "auto" and resolve_backend(backend, device) == "torch":
+        return None
     return device if kernel_backend(backend, device) == "triton" else None

@@ -170,7 +170,8 @@ class TableEstimator(BaseEstimator):
                 return compute(self.module_, x.to(device)).to(x.device)
             parts: Any = x.split(TRANSFER_CELLS // x.shape[1] + 1)
             if x.is_cpu:  # pinning one part overlaps the transfer and the work on the one before
-                parts = (part.pin_memory() for part in parts)
+                # `pin_memory` would take room for all that a part of a column-major table spans.
+                parts = (torch.empty_like(part, pin_memory=True).copy_(part) for part in parts)
             results = [
                 compute(self.module_, part.to(device, non_blocking=x.is_cpu)).to(
                     x.device, non_blocking=True

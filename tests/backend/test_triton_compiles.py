@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 
-def test_every_kernel_compiles_for_sm_90_without_spills():
+def test_every_kernel_compiles_for_sm_90_without_spills_and_gives_the_right_results():
     pytest.importorskip("triton")
-    script = Path(__file__).parents[1] / "compile_for_sm90.py"
+    script = Path(__file__).parents[1] / "emulate_sm90.py"
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     lines = subprocess.check_output(
         [sys.executable, "-Werror::UserWarning", script], env=environment, text=True

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from fuzzytorch.backend import choice
 from fuzzytorch.edit import selection
 from fuzzytorch.edit.engines import triton_device
 from fuzzytorch.edit.problem import Problem
@@ -38,3 +39,23 @@ def test_the_nearest_in_a_block_break_ties_by_index(width, values):
     block = torch.randint(values, (40, width), dtype=torch.int32)
     expected = [part[:, :3] for part in block.sort(stable=True)]
     torch.testing.assert_close([*selection.nearest([(0, block)], 3)], expected)
+
+
+def test_without_a_c_compiler_slower_code_runs_and_says_so(chosen, monkeypatch):
+    monkeypatch.setattr(choice, "interpreting_triton", lambda: False)
+    monkeypatch.setattr(choice, "_triton_starts", choice._triton_starts.__wrapped__)
+    monkeypatch.setattr("triton.runtime.driver", None)
+    reads = ["acgt" * 50] * 2000
+    with pytest.warns(UserWarning, match="C compiler"):
+        assert chosen(reads, reads) == "cpu"
+        assert choice.resolve_backend("auto", torch.device("cuda")) == "torch"
+
+
+def test_the_choice_of_back_end_does_not_break_a_compiled_graph():
+    pytest.importorskip("triton")
+    work = torch.compile(
+        lambda x: x + len(choice.resolve_backend("auto", torch.device("cuda"))),
+        fullgraph=True,
+        backend="eager",
+    )
+    assert work(torch.zeros(())) == len("triton")

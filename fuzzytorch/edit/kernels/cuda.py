@@ -10,16 +10,16 @@ import torch
 import triton
 from torch import Tensor
 
+from fuzzytorch.backend.memory import gpu_scratch
 from fuzzytorch.backend.triton_jit import OPTIONS, on_device_of
 from fuzzytorch.edit.encoding import Encoded, numbered, offsets_of
-from fuzzytorch.edit.engines import GPU_SECONDS
+from fuzzytorch.edit.engines import GPU_SECONDS, GPU_THREADS
 from fuzzytorch.edit.kernels.cuda_loops import bits_kernel, table_kernel
 from fuzzytorch.edit.problem import Problem, divisors
 from fuzzytorch.edit.tariff import tariff_of
 
 LANES = 128
 PROGRAMS = 2048
-EDGE_BYTES = 256 << 20
 PLANE_COUNTS = (2, 3, 5, 8, 12, 17, 24, 31)
 WORD_COUNTS = (1, 2, 4, 5, 8)
 MOST_PLANE_REGISTERS = 40
@@ -108,14 +108,15 @@ class Scorer:
         ]
 
     def _launch(
-        self, a_rows: Tensor, b_rows: Tensor, out: Tensor, every_pair: bool, options: dict[str, Any]
+        self, a_rows: Tensor, b_rows: Tensor, longest: int, out: Tensor, options: dict[str, Any]
     ) -> None:
+        """Every pair if `out` is a matrix. `longest` is among these rows of a."""
+        every_pair = out.ndim == 2
         unit, pairs = bool(self.problem.unit), len(a_rows) * (len(b_rows) if every_pair else 1)
-        length = 1 + self.problem.a.longest * options.get("CHAINED", True)
+        length = 1 + longest * options.get("CHAINED", True)
         dtype, each = (torch.int8, length * LANES) if unit else (self.dtype, length * 2 * LANES)
-        programs = max(
-            1, min(triton.cdiv(pairs, LANES), PROGRAMS, EDGE_BYTES // (each * dtype.itemsize))
-        )
+        room = gpu_scratch(self.device) // (each * dtype.itemsize)
+        programs = max(1, min(triton.cdiv(pairs, LANES), PROGRAMS, room))
         edge = torch.empty(programs * each, dtype=dtype, device=self.device)
         sizes = pairs, len(b_rows) * every_pair, len(self.problem.b) * every_pair, length
         with on_device_of(out):
@@ -153,19 +154,22 @@ class Scorer:
         """(first row, distances from some rows of a to all of b)."""
         a, b = self.problem.a, self.problem.b
         cell = GPU_SECONDS["bits" if self.problem.unit else "reals"][0]
-        step = int(SECONDS_A_LAUNCH / cell / max(1, a.longest * len(b.ids)))
-        step, b_lengths = min(step, PAIRS_A_BLOCK // len(b)) + 1, self._put(b.lengths)
-        tiers = self._tiers()
-        for start in range(0, len(a), step):
-            rows = torch.arange(start, min(start + step, len(a)), device=self.device)
+        symbols = int(SECONDS_A_LAUNCH / cell / max(1, len(b.ids)))
+        b_lengths, tiers, stop = self._put(b.lengths), self._tiers(), 0
+        while (start := stop) < len(a):
+            # Fewer pairs than the GPU has threads would finish no sooner.
+            count = int(a.offsets.searchsorted(a.offsets[start] + symbols)) - start
+            count = min(max(count, GPU_THREADS // len(b)), PAIRS_A_BLOCK // len(b)) + 1
+            stop = min(start + count, len(a))
+            rows, lengths = torch.arange(start, stop, device=self.device), a.lengths[start:stop]
             out = torch.empty(len(rows), len(b), dtype=self.dtype, device=self.device)
             for first, last, options in tiers:
-                self._launch(rows, self.b_rows[first:last], out, True, options)
-            yield start, self._finish(out, a.lengths[start : start + step, None], b_lengths)
+                self._launch(rows, self.b_rows[first:last], int(lengths.max()), out, options)
+            yield start, self._finish(out, lengths[:, None], b_lengths)
 
     def paired(self) -> Tensor:
         a, b = self.problem.a, self.problem.b
         out = torch.empty(len(b), dtype=self.dtype, device=self.device)
         for first, last, options in self._tiers():
-            self._launch(self.b_rows[first:last], self.b_rows[first:last], out, False, options)
+            self._launch(self.b_rows[first:last], self.b_rows[first:last], a.longest, out, options)
         return self._finish(out, a.lengths, b.lengths)

@@ -80,7 +80,8 @@ def bits_kernel(
                 symbol = tl.load(symbols + t, t < a_length, 0)
                 hold, fall = zero, zero
                 if CHAINED:
-                    step = tl.load(own_edge + t * LANES, top > 0, 0).to(tl.int32)
+                    border = own_edge + tl.cast(t, tl.int64) * LANES
+                    step = tl.load(border, top > 0, 0).to(tl.int32)
                     hold, fall = step & 1, step >> 1
                 new_rises, new_falls = (), ()
                 for w in tl.static_range(WORDS):
@@ -92,7 +93,7 @@ def bits_kernel(
                     hold, fall = (hold >> 31) & 1, (fall >> 31) & 1
                 rises, falls = new_rises, new_falls
                 if CHAINED:
-                    tl.store(own_edge + t * LANES, (hold | (fall << 1)).to(tl.int8))
+                    tl.store(border, (hold | (fall << 1)).to(tl.int8))
                 t += 1
                 if t >= shortest_a:  # some thread's a ends here
                     distance += tl.where(
@@ -154,7 +155,9 @@ def table_kernel(
                 costs = costs + (table + tl.load(b_classes + at, real, classes - 1),)
                 gaps = gaps + (tl.load(inserts + at, real, 0.0),)
                 row = row + (row[s + 1] + gaps[s],)
-            before_corner, corner, older = row[STRIP], row[STRIP + 1], row
+            before_corner, corner = row[STRIP], row[STRIP + 1]
+            # Never read. Were it `row`, the compiler would see no change and not carry it round the loop.
+            older = (zero,) * (STRIP + 2)
             distance = tl.where(a_length == 0, corner, distance)
             previous = tl.zeros((LANES,), tl.int32) - 2
             # Each step reads for the next, so that it need not wait for memory itself.
@@ -162,7 +165,8 @@ def table_kernel(
             next_kind = tl.load(a_classes + a_start, a_length > 0, 0)
             t = 0
             while t < longest_a:
-                inside, position, border = t < a_length, a_start + t, own_edge + t * 2 * LANES
+                inside, position = t < a_length, a_start + t
+                border = own_edge + tl.cast(t, tl.int64) * 2 * LANES
                 beside, line = next_border, next_kind * classes
                 next_border = tl.load(border + 2 * LANES, top > 0, 0.0)
                 next_kind = tl.load(a_classes + position + 1, t + 1 < a_length, 0)

@@ -12,13 +12,12 @@ import triton.language as tl
 from torch import Tensor
 from triton.language import tensor as Value
 
-from fuzzytorch.backend.memory import require_memory
+from fuzzytorch.backend.memory import gpu_scratch, require_memory
 from fuzzytorch.backend.triton_jit import OPTIONS, WARP, device_function, on_device_of
 from fuzzytorch.edit.kernels import formulas
 from fuzzytorch.edit.tariff import Positions, Tariff
 
 MOST_PROGRAMS = 4096
-SCRATCH_BYTES = 1 << 30
 TABLE_COPY_CELLS = 1 << 22  # programs add to separate copies of a small table, so as not to queue
 
 _soft_minimum = device_function(formulas.soft_minimum)
@@ -151,7 +150,7 @@ def _launch(tariff: Tariff, lengths: Any, arriving: Tensor | None, sums: Tariff)
     require_memory(
         each, "the gradient for sequences this long", "cut them into parts", table.device
     )
-    programs = max(1, min(pairs, MOST_PROGRAMS, SCRATCH_BYTES // each))
+    programs = max(1, min(pairs, MOST_PROGRAMS, gpu_scratch(table.device) // each))
     periods = [table.new_full((), torch.inf) if p is None else p for p in tariff.periods]
     out, rows, shares = map(table.new_empty, (pairs, programs * row_size, programs * share_size))
     arguments: list[Any] = [
