@@ -130,7 +130,7 @@ class Simulation(TorchFunctionMode):
             found = function(*arguments, **options)
             return tuple(marked(g, on_gpu(t)) for g, t in zip(found, tensors_in(arguments[1])))
         if options.get("device") is None:
-            there = check(name, arguments, options)
+            there = check(name, arguments[:1] if name == "__deepcopy__" else arguments, options)
         else:
             there = torch.device(options["device"]).type == "cuda"
             options["device"] = CPU if there else options["device"]

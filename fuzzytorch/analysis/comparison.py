@@ -62,10 +62,10 @@ class Comparison:
                 yield f"On {data}", [pairs, _verdict(pairs)]
         # Other splits or columns of the same rows are no new evidence, so they are averaged.
         means = pd.DataFrame(
-            (run.source, run.model, run.folds["accuracy"].mean()) for run in self.runs
+            (run.source, run.content, run.model, run.folds["accuracy"].mean()) for run in self.runs
         )
-        if min((accuracy := means.pivot_table(2, 0, 1)).shape) > 1:
-            yield _over_data_sets(accuracy.dropna())
+        if means[[0, 2]].nunique().min() > 1:
+            yield _over_data_sets(means.pivot_table(3, [0, 1], 2).dropna().groupby(level=0).mean())
 
     def __str__(self) -> str:
         lines = []

@@ -31,15 +31,13 @@ def _describing(column: Column, value: float, grades: torch.Tensor) -> int | Non
     return int(grades.argmax())
 
 
-def _blurred(column: Column) -> np.ndarray:
-    """Which sets skew has made so wide that their words would describe a neighbour's values."""
-    if not (isinstance(column, Partition) and column.covering):
-        return np.zeros(len(column.names), bool)
-    peaks = (column.grades([s.centre for s in column.sets]) > NEARLY_FULL).sum(1).numpy()
-    two_sided = [
-        np.isfinite(s.left_width + s.right_width) and column.saturates for s in column.sets
-    ]
-    return (peaks > 1) & two_sided
+def _misleading(column: Column, leads: np.ndarray) -> np.ndarray:
+    """Which sets owe a class's lead to narrow neighbours, over which skew has spread them."""
+    if not (isinstance(column, Partition) and column.saturates):
+        return np.zeros(leads.shape, bool)
+    covers = (column.grades([s.centre for s in column.sets]) > NEARLY_FULL).numpy()
+    covers &= ~covers.T & np.isfinite([[s.left_width + s.right_width] for s in column.sets])
+    return leads.clip(min=0) @ covers.T > leads.clip(min=0) / 2
 
 
 class FuzzyExplanation:
@@ -75,7 +73,7 @@ class FuzzyExplanation:
         """Each column's part in the lead of a row's class over another, by default the runner-up.
 
         The lead is in scores, so it is the log of the ratio of their probabilities. A part is what
-        the column adds to the baseline, which is the lead that the classes' mean vector would get.
+        the column adds to the baseline, which is the classes' mean vector's lead on the same prototypes.
         """
         x = self._x[reasons.checked_position(position, len(self._x))][None]
         vectors, classes = self._fuzzifier(x), self.model.classes_
@@ -108,11 +106,12 @@ class FuzzyExplanation:
         """Each class in words: the sets that its training rows are in more than others', with mean grades."""
         usual, texts = self._usual.numpy(), []
         owners = np.repeat(np.arange(len(self._starts) - 1), np.diff(self._starts))
-        clear = ~np.concatenate([*map(_blurred, self._placed)])
-        for own in usual:
-            others = (usual.sum(0) - own) / (len(usual) - 1)
+        rests = (usual.sum(0) - usual) / (len(usual) - 1)
+        leads = np.split(usual - rests, self._starts[1:-1], 1)
+        unfit = np.hstack([*map(_misleading, self._placed, leads)])
+        for own, others, skipped in zip(usual, rests, unfit):
             order = np.argsort(others - own, kind="stable")
-            order = order[clear[order]]
+            order = order[~skipped[order]]
             firsts = order[np.sort(np.unique(owners[order], return_index=True)[1])][:count]
             texts.append(
                 "; ".join(

@@ -38,6 +38,7 @@ class GroupMatch:
     similarity_widths: np.ndarray  # [group, other group, class]
     p_value: float | None  # against: the classes have nothing to do with the rows
     difference_p_value: float | None  # against: which group a subject is in makes no difference
+    difference_rows: np.ndarray | None  # the share of each group's rows that it used
     permutations: int
     crossed: bool  # whether some subjects are in several groups
     left_out_accuracy: pd.Series  # of classifying each group's rows from the other groups
@@ -183,7 +184,7 @@ class GroupMatch:
                 self.p_value,
                 "The classes correspond across groups better than chance",
                 "The correspondence across groups is not significant",
-                "The correspondence is not tested: no two classes of a subject are in the same groups.",
+                "The correspondence is not tested: too few of a subject's classes are in the same groups.",
             ),
             (
                 self.difference_p_value,
@@ -193,7 +194,7 @@ class GroupMatch:
                 + (
                     "some subjects are in several. If they are not the same people, give them other names."
                     if self.crossed
-                    else "no two groups have subjects with the same classes."
+                    else "too few subjects have the same classes as another group's."
                 ),
             ),
         ):
@@ -203,6 +204,16 @@ class GroupMatch:
                     if p is None
                     else f"{yes if p <= 0.05 else no} (permutation p = {p:.3g})."
                 )
+        shares = self.difference_rows
+        if self.difference_p_value and shares is not None and shares.min() < 0.75:
+            fewest = [
+                f"{shares[g]:.0%} of {self.groups[g]}"
+                for g in shares.argsort()[:5]
+                if shares[g] < 0.75
+            ]
+            notes.append(
+                f"To have the same classes and rows a subject, that test used only {', '.join(fewest)}."
+            )
         notes.append(
             "Classifying each group's rows from the other groups gets "
             f"{self.left_out_accuracy.mean():.1%} right, on average."

@@ -1,5 +1,6 @@
 """Matching classes across groups, such as emotions across cultures."""
 
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from fuzzytorch.analysis import cosines
 from fuzzytorch.analysis.group_match import GroupMatch
-from fuzzytorch.analysis.resampling import OVERSAMPLING, Cells, Draw
+from fuzzytorch.analysis.resampling import Cells, Draw
 from fuzzytorch.analysis.vectors import Vectors, split_keys
 from fuzzytorch.backend.choice import Device
 from fuzzytorch.estimators import inputs
@@ -22,6 +23,13 @@ from fuzzytorch.training.splits import seed_from
 MOST_CENTROIDS = 2000
 SPLITS = 50
 LEVEL = 0.95
+# A resample of the usual size adds so much noise that weak cosines shrink, and their spread with them.
+OVERSAMPLING = 2
+
+
+def _scores(every: Iterable[Tensor], pairs: Tensor) -> cosines.Scores:
+    parts = [cosines.scores(cosines.centred_cosines(sums), pairs) for sums in every]
+    return cosines.Scores(*map(torch.cat, zip(*parts)))
 
 
 def _p_value(
@@ -31,7 +39,7 @@ def _p_value(
     if draw is None:
         return None
     every = chain([cells.observed()], cells.rounds(draw, rounds))
-    same = sign * torch.cat([cosines.scores(cosines.centred_cosines(s), pairs).same for s in every])
+    same = sign * _scores(every, pairs).same
     return (~(same < same[0] - 1e-6)).sum().item() / len(same)
 
 
@@ -43,20 +51,21 @@ def _half_widths(
     They are centred on the estimate: percentiles would sit too low, as each resample adds noise.
     """
     overall, moments = [], observed.new_zeros(3, *observed.shape[1:4])
-    for sums in cells.rounds(cells.bootstrap, rounds):
+    for sums in cells.rounds(partial(cells.bootstrap, times=OVERSAMPLING), rounds):
         found = cosines.centred_cosines(sums)
-        overall.append(torch.stack(cosines.scores(found, pairs)[:3]))
+        overall.append(torch.stack(cosines.scores(found, pairs)[1:3]))
         shift = found.diagonal(0, 3, 4) - observed.diagonal(0, 3, 4)
         moments += torch.stack([(~shift.isnan()).sum(0), shift.nansum(0), shift.square().nansum(0)])
     count, total, squares = moments
-    errors = ((squares - total**2 / count).clamp(min=0) / (count - 1)).sqrt().cpu().numpy()
+    variances = OVERSAMPLING * (squares - total**2 / count).clamp(min=0) / (count - 1)
     freedom = np.maximum(np.minimum.outer(cells.sizes, cells.sizes) - 1, 1)[..., None]
-    spreads = pd.DataFrame(
-        torch.cat(overall, 1).T.cpu().numpy(), columns=cosines.Scores._fields[:3]
-    ).std()
-    reach = partial(stats.t.ppf, (1 + LEVEL) / 2, scale=OVERSAMPLING**0.5)
-    overall_freedom = max(len(cells.homes) - len(cells.sizes), 1)
-    return (spreads * reach(overall_freedom)).to_dict(), errors * reach(freedom)
+    same, different = torch.cat(overall, 1).cpu().numpy() * OVERSAMPLING**0.5
+    # Larger resamples would stay at an accuracy of 1.
+    accuracy = _scores(cells.rounds(cells.bootstrap, rounds), pairs).accuracy.cpu().numpy()
+    spreads = pd.DataFrame({"accuracy": accuracy, "same": same, "different": different}).std()
+    reach = partial(stats.t.ppf, (1 + LEVEL) / 2)
+    widths = spreads * reach(max(len(cells.homes) - len(cells.sizes), 1))
+    return widths.to_dict(), variances.sqrt().cpu().numpy() * reach(freedom)
 
 
 def _ceiling(cells: Cells, usable: Tensor) -> tuple[float, float]:
@@ -141,7 +150,7 @@ def match_groups(
         if bootstrap
         else ({}, np.full(centred.shape[1:4], np.nan))
     )
-    p_value = difference = None
+    p_value = difference = used = None
     if permutations:
         p_value = _p_value(cells, cells.shuffled_classes(), permutations, pairs)
         if cells.nested:
@@ -168,6 +177,7 @@ def match_groups(
         p_value=p_value,
         difference_p_value=difference,
         permutations=permutations,
+        difference_rows=None if used is None else np.bincount(groups, used) / np.bincount(groups),
         crossed=not cells.nested,
         left_out_accuracy=pd.Series(
             _left_out_accuracy(vectors, sums[0], groups, labels.codes), np.asarray(names)

@@ -1,6 +1,7 @@
 """Resampling whole subjects. A *cell* is one subject's rows of one class in one group."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,8 @@ from torch import Tensor
 from fuzzytorch.analysis.vectors import Vectors
 
 NUMBERS_AT_ONCE = 1 << 22
-# A resample of the usual size adds so much noise that weak cosines shrink, and their spread with them.
-OVERSAMPLING = 2
-ROW_COUNT_LEVELS = 4
+ROW_COUNT_LEVELS, MOST_TRIES = 4, 12
+FEWEST_MOVING = 20  # cells, unless that is most of them; with fewer a test could find nothing
 
 # For some rounds: which cell stands in each cell's place, and with what weight.
 Draw = Callable[[int], tuple[np.ndarray | None, np.ndarray | None]]
@@ -82,11 +82,11 @@ class Cells:
     def _strata(self) -> np.ndarray:
         return self.homes if self.nested else np.zeros_like(self.homes)
 
-    def bootstrap(self, rounds: int) -> tuple[None, np.ndarray]:
+    def bootstrap(self, rounds: int, times: int = 1) -> tuple[None, np.ndarray]:
         """Counts a group as one subject smaller, which makes up for the bootstrap's low variance."""
         strata = self._strata()
         order, sizes = strata.argsort(kind="stable"), np.bincount(strata)
-        places = np.repeat(np.arange(len(sizes)), OVERSAMPLING * np.maximum(sizes - 1, sizes > 0))
+        places = np.repeat(np.arange(len(sizes)), times * np.maximum(sizes - 1, sizes > 0))
         drawn = order[
             (sizes.cumsum() - sizes)[places]
             + self.random.integers(sizes[places], size=(rounds, len(places)))
@@ -107,14 +107,15 @@ class Cells:
     def _exchanging(self, units: np.ndarray, parts: np.ndarray, blocks: np.ndarray) -> Draw | None:
         """Units of one block that have the same parts change places, part for part.
 
-        Each array has an entry for each cell. None if no exchange would change a total.
+        Each array has an entry for each cell. None if too few could move to another total.
         """
         units = pd.factorize(units)[0]
         by_unit = np.lexsort((parts, units))
         starts = np.searchsorted(units[by_unit], np.arange(units.max() + 1))
         marks = self.random.integers(1 << 48, size=parts.max() + 1)[parts[by_unit]]
         kinds = pd.factorize(np.add.reduceat(marks, starts) + blocks[by_unit[starts]])[0]
-        if pd.Series(self.slots).groupby([kinds[units], parts]).nunique().max() == 1:
+        moving = pd.Series(self.slots).groupby([kinds[units], parts]).transform("nunique") > 1
+        if moving.sum() < min(FEWEST_MOVING, len(moving) / 2):
             return None
         places = by_unit.argsort() - starts[units]
         return lambda rounds: (
@@ -122,6 +123,7 @@ class Cells:
             None,
         )
 
+    @cached_property
     def _with_several_classes(self) -> np.ndarray:
         """Which cells belong to a subject who has more than one class in some group."""
         repeated = pd.Series(self.subjects * self.shape[0] + self.groups).duplicated()
@@ -129,7 +131,7 @@ class Cells:
 
     def shuffled_classes(self) -> Draw | None:
         """Within each subject, or else among those with one class; alike in all of a subject's groups."""
-        several = self._with_several_classes()
+        several = self._with_several_classes
         units = self.subjects * self.shape[1] + self.classes * several
         return self._exchanging(units, self.groups, np.where(several, self.subjects, -1))
 
@@ -137,21 +139,36 @@ class Cells:
         """Subjects who have the same classes change places."""
         return self._exchanging(self.subjects, self.classes, np.zeros_like(self.subjects))
 
+    def _comparable_counts(self, counts: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Each cell's rows, thinned to those of its rank in the sparsest of the `groups`."""
+        cells = np.flatnonzero(np.isin(self.groups, groups))
+        cells = cells[
+            np.lexsort((self.random.random(len(cells)), counts[cells], self.slots[cells]))
+        ]
+        slots, starts, sizes = np.unique(self.slots[cells], return_index=True, return_counts=True)
+        levels = np.arange(ROW_COUNT_LEVELS)
+        least = np.full((self.shape[1], len(levels)), counts.max())
+        edges = starts[:, None] + sizes[:, None] * levels // len(levels)
+        np.minimum.at(least, slots % self.shape[1], counts[cells[edges]])
+        common = np.bincount(slots % self.shape[1], minlength=self.shape[1]) == len(groups)
+        if common.sum() > 1 and self._with_several_classes[cells].any():
+            least[~common] = 0
+        ranks, kept = np.arange(len(cells)) - starts.repeat(sizes), np.zeros_like(counts)
+        kept[cells] = least[self.classes[cells], ranks * len(levels) // sizes.repeat(sizes)]
+        return kept
+
     def comparable_rows(self) -> np.ndarray:
         """Which rows to use, so that how much a group's subjects gave does not set them apart.
 
-        Fewer rows make a noisier cell, so each is thinned to the size of its rank in the sparsest group.
+        Fewer rows make a noisier cell. The smallest groups are left out if they would cost more than they add.
         """
-        counts, usable = np.bincount(self.owners), self.sizes[self.groups] > 1
-        ranks = pd.Series(counts + self.random.random(len(counts))).groupby(self.slots)
-        levels = (ranks.rank() - 1) * ROW_COUNT_LEVELS // ranks.transform("size")
-        least = pd.Series(counts).where(usable).groupby([self.classes, levels]).transform("min")
-        kept = np.where(usable, least, 0)
-        holders = np.bincount(
-            np.unique(self.slots[usable]) % self.shape[1], minlength=self.shape[1]
+        counts = np.bincount(self.owners)
+        groups = np.bincount(self.groups, counts).argsort(kind="stable")
+        groups = groups[self.sizes[groups] > 1]
+        left_out = np.unique(np.geomspace(1, len(groups) - 1, MOST_TRIES).round().astype(int)) - 1
+        kept = max(
+            (self._comparable_counts(counts, groups[count:]) for count in left_out),
+            key=lambda thinned: np.sqrt(thinned).sum(),
         )
-        common = holders == (self.sizes > 1).sum()
-        if common.sum() > 1 and self._with_several_classes().any():
-            kept *= common[self.classes]
         turns = pd.Series(self.random.random(len(self.owners))).groupby(self.owners).rank()
         return turns.to_numpy() <= kept[self.owners]

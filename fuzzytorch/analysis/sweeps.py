@@ -11,9 +11,8 @@ class Run(NamedTuple):
     data: str
     model: str
     seeded: str  # the model's name, with its seed if that varies
-    source: (
-        int  # the same for the same rows, whichever columns were used and however they were split
-    )
+    content: str  # the same for the same rows and columns, however they were split
+    source: str  # the same for any columns of one file
     folds: pd.DataFrame
     predictions: pd.DataFrame
 
@@ -52,16 +51,18 @@ def read_runs(folder: Path) -> list[Run]:
         raise ValueError(f"{folder}: it holds no finished runs; `fuzzytorch run -m` makes them")
     results, all_predictions = zip(*map(_read, paths))
     data_names, runs = _data_names(list(results)), {}
-    sources: dict[Any, int] = {}
+    contents: dict[Any, str] = {}
     for result, predictions in zip(results, all_predictions):
         data, own = data_names[result["data"], result["task"]], result["model"]
         namesakes = [other for other in results if other["model"]["name"] == own["name"]]
         model = " ".join([own["name"], *_varying(own, [other["model"] for other in namesakes])])
         seeded = " ".join([model, *_varying({"seed": result["seed"]}, namesakes)])
-        labels = result["data"], pd.util.hash_pandas_object(predictions["label"]).sum()
-        source = sources.setdefault(result["content"], sources.get(labels, len(sources)))
-        sources.setdefault(labels, source)
+        content, path = result["content"], result["reading"].get("path")
+        labels = pd.util.hash_pandas_object(predictions["label"]).sum()
+        source = contents.setdefault(
+            content, contents.setdefault((path or content, labels), content)
+        )
         runs[data, seeded] = Run(
-            data, model, seeded, source, pd.DataFrame(result["folds"]), predictions
+            data, model, seeded, content, source, pd.DataFrame(result["folds"]), predictions
         )
     return [runs[names] for names in sorted(runs)]

@@ -47,7 +47,7 @@ def _table_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chu
                 f"{table.path}: its first row, {listed(names, 3)}, looks like values; add a header of words"
             )
     readings: dict[str, Reading] = {
-        n: "guess" if c.kind == "time" else c.kind for n, c in zip(names, schema.columns)
+        n: "category" if c.kind == "time" else c.kind for n, c in zip(names, schema.columns)
     }
     for frame, kept in table.chunks(readings, keep):
         yield Chunk(frame.set_axis(schema.names, axis=1), kept)

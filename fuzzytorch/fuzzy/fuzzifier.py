@@ -67,10 +67,10 @@ class Fuzzifier(Structured):
             columns = place_columns(np.tile(np.array(span)[:, None], columns), counts, shape)
         if not len(columns):
             raise ValueError("a Fuzzifier needs at least one column")
-        self._placed = [as_column(column) for column in columns]
+        self.built_with = [as_column(column) for column in columns]
         self.backend = backend
-        geometry = build_geometry(self._placed)
-        layout = build_layout([_profiles(column) for column in self._placed])
+        geometry = build_geometry(self.built_with)
+        layout = build_layout([_profiles(column) for column in self.built_with])
         for name, value in geometry._asdict().items():
             self.register_buffer(name, value.clone())
         self._built = geometry
@@ -78,7 +78,7 @@ class Fuzzifier(Structured):
         self.register_buffer("spans", layout.spans, persistent=False)
         self.shifts = nn.Parameter(torch.zeros(geometry.knots.shape))
         self.stretches = nn.Parameter(torch.zeros(geometry.sizes.shape))
-        self.in_features, self.out_features = len(self._placed), layout.members.shape[1]
+        self.in_features, self.out_features = len(self.built_with), layout.members.shape[1]
         self._profiles_and_counts = layout[2:]
         self._has_own_shape = any(callable(profile) for profile in layout.profiles)
         self._memo = Memo()
@@ -106,15 +106,18 @@ class Fuzzifier(Structured):
 
     @property
     def set_names(self) -> list[tuple[str, ...]]:
-        return [column.names for column in self._placed]
+        return [column.names for column in self.built_with]
 
     @property
     def placed(self) -> list[Column]:
         """Each column's sets as they began, in this module or in the one whose state it has loaded."""
+        loaded = self.loaded_geometry()
+        return columns_of(self.built_with, Geometry(**loaded)) if loaded else self.built_with
+
+    def loaded_geometry(self) -> dict[str, Tensor]:
+        """Its buffers on the CPU, or nothing if they are still those that `built_with` gives."""
         geometry = Geometry(*(part.cpu() for part in self._geometry()))
-        if all(map(torch.equal, geometry, self._built)):
-            return self._placed
-        return columns_of(self._placed, geometry)
+        return {} if all(map(torch.equal, geometry, self._built)) else geometry._asdict()
 
     def columns(self) -> list[Column]:
         """Each column's sets as they are now, in its own units. `placed` has them as they began."""
@@ -176,7 +179,7 @@ class Fuzzifier(Structured):
     def _structure(self) -> list[str]:
         return [
             f"{', '.join(f'{n} {p}' for p, n in _runs(c))} sets in column {i}"
-            for i, c in enumerate(self._placed)
+            for i, c in enumerate(self.built_with)
         ]
 
     def _exact_table(self) -> Tensor:

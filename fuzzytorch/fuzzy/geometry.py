@@ -23,6 +23,7 @@ Column = Partition | Categories
 FARTHEST = 1e15
 THINNEST = 1e-15
 LOG_STRETCH_LIMIT = 6.0
+VERTICAL = 1e12  # below the rate of the thinnest width, however it is stretched
 
 # Positions among the constants that precede the knots; category codes follow them.
 _NO_LOW, _NO_HIGH, _FIRST_CODE = 0, 1, 2
@@ -167,8 +168,7 @@ def _moved(s: FuzzySet, row: list[float], origin: float, scale: float) -> FuzzyS
     left, right, _, _, left_rate, right_rate, power = row
     rates = left_rate, right_rate if profile_of(s.profile).flanked else left_rate
     left_width, right_width = (
-        was and (1 / (rate * scale) if rate else math.inf)
-        for was, rate in zip((s.left_width, s.right_width), rates)
+        0.0 if abs(rate) > VERTICAL else 1 / (rate * scale) if rate else math.inf for rate in rates
     )
     edges = origin + left / scale, origin + right / scale
     return FuzzySet(s.profile, *edges, left_width, right_width, power, s.name)

@@ -4,11 +4,13 @@ import torch
 
 from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
+from fuzzytorch.fuzzy.geometry import Geometry
 from fuzzytorch.persistence.records import (
     Codec,
     Facts,
     Tensors,
     expect,
+    expect_within,
     pack_estimator,
     unpack_estimator,
 )
@@ -17,14 +19,20 @@ from fuzzytorch.training.familiarity import Familiar
 
 
 def pack_fuzzifier(layer: Fuzzifier) -> tuple[Facts, Tensors]:
-    return {"placed": layer.placed}, {"shifts": layer.shifts, "stretches": layer.stretches}
+    learned = {"shifts": layer.shifts, "stretches": layer.stretches}
+    return {"placed": layer.built_with}, learned | layer.loaded_geometry()
 
 
 def unpack_fuzzifier(facts: Facts, tensors: Tensors) -> Fuzzifier:
     layer = Fuzzifier(list(facts["placed"])).to(tensors["shifts"].dtype)
-    for name, parameter in layer.named_parameters():
-        expect(f"the shape of {name}", tensors[name].shape, parameter.shape)
-        parameter.data.copy_(tensors[name])
+    for name, own in layer.state_dict().items():
+        if name not in Geometry._fields or "picks" in tensors:
+            expect(f"the shape of {name}", tensors[name].shape, own.shape)
+            own.copy_(tensors[name])
+    geometry = dict(layer.named_buffers())
+    expect_within(
+        "picks", geometry["picks"], len(geometry["constants"]) + geometry["knots"].numel()
+    )
     return layer
 
 

@@ -84,7 +84,7 @@ def hinge_loss(
         return losses.mean() * losses.shape[1] if reduction == "mean" else losses.sum()
     losses = losses.sum(1)
     if sample_weight is not None:
-        weights = _checked_weights(sample_weight, len(losses))
+        weights = _checked_weights(torch.as_tensor(sample_weight), len(losses))
         usual = weights.mean() if reduction == "mean" else weights.new_ones(())
         losses = losses * (weights / usual.where(usual > 0, 1))
     return losses if reduction == "none" else getattr(losses, reduction)()

@@ -33,14 +33,21 @@ def numbers_in(name: Any, cells: Any, rows: Any, style: NumberFormat) -> np.ndar
     return values
 
 
-def times_in(name: Any, cells: Any, rows: Any) -> pd.Series:
-    """Only in ISO 8601, since 01/02/2024 could be in either month."""
-    text = without(cells, (*MISSING_NUMBER, "NaT")).to_pandas()
+def seconds_of(times: pd.Series) -> np.ndarray:
+    since = pd.to_datetime(times, utc=True) - pd.Timestamp("1970-01-01", tz="UTC")
+    return since.dt.total_seconds().to_numpy(np.float64)
+
+
+def seconds_in(name: Any, cells: Any, rows: Any) -> np.ndarray:
+    """From times in ISO 8601, since 01/02/2024 could be in either month, or else from plain seconds."""
+    cells = without(cells, (*MISSING_NUMBER, "NaT")).fill_null("")
+    text = cells.to_pandas()
     dated = text.where(text.str.match(r"\d"))  # pandas would take "now" too
-    moments = pd.to_datetime(dated, errors="coerce", utc=True, format="ISO8601")
-    if (words := (moments.isna() & text.notna()).to_numpy()).any():
+    seconds = seconds_of(pd.to_datetime(dated, errors="coerce", utc=True, format="ISO8601"))
+    numbers, words = NumberFormat().parse(cells)
+    if (words := words & np.isnan(seconds)).any():
         _refuse(name, cells, rows, words, "; write them as 2024-12-31 23:59", "times")
-    return moments
+    return np.where(np.isnan(seconds), numbers, seconds)
 
 
 def numbers_or_none(name: Any, cells: Any, rows: Any, style: NumberFormat) -> np.ndarray | None:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fuzzytorch.tables.cells import MISSING, NumberFormat, describe_cells
-from fuzzytorch.tables.inference import held_as, numbers_in, numbers_or_none, times_in
+from fuzzytorch.tables.inference import held_as, numbers_in, numbers_or_none, seconds_in, seconds_of
 from fuzzytorch.tables.names import Lookup, find_columns, text_of
 
 MOST_CATEGORIES = 100_000
@@ -53,12 +53,11 @@ class Column:
         if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM":
             values = pa.array(values).to_pandas()  # whose arithmetic allows for nanoseconds
         if (held := held_as(values)) == "text":
-            if self.kind != "time":
-                return numbers_in(self.name, _as_text(values), values.index, NumberFormat())
-            values, held = times_in(self.name, _as_text(values), values.index), "time"
+            if self.kind == "time":
+                return seconds_in(self.name, _as_text(values), values.index)
+            return numbers_in(self.name, _as_text(values), values.index, NumberFormat())
         if held == "time":
-            moments = pd.to_datetime(values, utc=True)
-            return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64)
+            return seconds_of(values)
         if held == "duration":
             return pd.to_timedelta(values).dt.total_seconds().to_numpy(np.float64)
         return values.to_numpy(np.float64, na_value=np.nan)

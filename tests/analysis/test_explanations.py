@@ -128,14 +128,20 @@ def test_a_common_class_is_credited_to_the_baseline_and_not_to_idle_columns():
     assert parts["one"] == pytest.approx(0, abs=1e-6)
 
 
-@pytest.mark.parametrize("shape", ["gaussian", "sigmoid", "s", "z"])
-def test_words_keep_their_order_on_a_skewed_column(shape):
-    X = np.exp(np.linspace(0, 12, 50))[:, None]
-    model = ft.FuzzyProjectionClassifier(5, shape, learn=False).fit(X, np.arange(50) // 17)
+@pytest.mark.parametrize("shape", ["gaussian", "sigmoid", "s"])
+def test_words_are_true_on_a_skewed_column(shape):
+    X, y = np.r_[np.linspace(1, 4, 40), np.geomspace(5, 300, 10)][:, None], np.arange(50) // 10
+    model = ft.FuzzyProjectionClassifier(5, shape, learn=False).fit(X, y.clip(2, 4))
     explanation = ft.explain(model, X)
     words = [explanation.row(i).contributions["reason"].max() for i in range(50)]
     assert [word for word, _ in groupby(words)] == model.get_feature_names_out().tolist()
-    assert "high" not in explanation.profiles()[0]
+
+
+def test_a_profile_does_not_call_low_values_high():
+    X = np.r_[np.linspace(1, 4, 90), np.geomspace(100, 300, 10)][:, None]
+    model = ft.FuzzyProjectionClassifier(5, learn=False).fit(X, X[:, 0] > 50)
+    small, large = ft.explain(model).profiles()
+    assert "high" not in small and "is high" in large
 
 
 def test_long_names_stay_apart_in_pictures():

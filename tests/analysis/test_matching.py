@@ -165,3 +165,17 @@ def test_groups_can_differ_though_one_lacks_a_class():
     assert match(frame.query("by == 0 or y != 2")).difference_p_value < 0.01
     unlike = match(frame.query("by == 0 or y != who % 4"))
     assert unlike.difference_p_value is None and "not tested" in repr(unlike)
+
+
+def test_a_small_odd_group_is_left_out_of_the_difference_and_named():
+    frame = study(0, signal=1.5, culture=1, groups=3, classes=5)
+    result = match(frame.query("by < 2 or (who < 26 and y < 2)"))
+    assert result.difference_rows.tolist() == [1, 1, 0] and "only 0% of 2" in repr(result)
+
+
+def test_intervals_cover_where_there_is_no_signal():
+    results = (
+        match(study(s, signal=0, groups=2), bootstrap=100, permutations=0) for s in range(100)
+    )
+    same, widths = np.transpose([(r.same, r.widths["same"]) for r in results])
+    assert widths.mean() > 1.96 * same.std()

@@ -165,6 +165,9 @@ def test_times_learned_from_parquet_are_read_from_any_file(command, model, step)
         for kind in ("parquet", "csv", "xlsx")
     )
     assert others == [expected] * 2
+    for early, late in [("20240101", "20240130"), ("1704070000", "9999-12-31")]:
+        Path("t.csv").write_text(f"when,n\n{early},1\n{late},1\n")
+        assert command("predict", "m.safetensors", "t.csv").out.split()[1:] == ["0", "1"]
     Path("t.csv").write_text("when,n\n2024-01-02,1\n01/02/2024,1\nnow,1\n")
     error = command("predict", "m.safetensors", "t.csv", status=1).err
     assert "'when' holds times, but has '01/02/2024' in row 3, 'now' in row 4" in error

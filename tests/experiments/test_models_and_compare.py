@@ -84,3 +84,18 @@ def test_seeds_are_averaged_and_other_columns_are_no_new_data_set(command, peopl
     tests = said[said.index("On t (drop=['person'") :]
     assert said.count("seed=1") == 4 and tests.count("Verdict") == 2
     assert "seed=" not in tests and "Wilcoxon" not in tests
+
+
+def test_files_with_one_name_stay_apart_and_one_models_ablation_is_left_out(
+    command, people, tmp_path
+):
+    for shift, folder in enumerate("ab"):
+        (tmp_path / folder).mkdir()
+        people.drop(columns="person").assign(steps=people["steps"] + shift).to_csv(
+            f"{folder}/t.csv", index=False
+        )
+    run = "run", "-m", "data.path=a/t.csv,b/t.csv", "evaluation.refit=false", *QUIET
+    command(*run, "model=closed_form,logistic")
+    before = command("compare", "multirun").out.partition("Over the 2 data sets")[2]
+    command(*run, "model=logistic", "data.drop=[pulse]")
+    assert before and command("compare", "multirun").out.endswith(before)

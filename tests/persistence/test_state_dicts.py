@@ -42,3 +42,13 @@ def test_class_weights_load_into_a_fresh_module():
     fresh, x = FuzzyProjection(Fuzzifier(1, 2), 2), torch.rand(5, 1)
     fresh.load_state_dict(model.module_.state_dict())
     torch.testing.assert_close(fresh(x), model.module_(x))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_vertical_edges_are_loaded_and_saved(tmp_path, order):
+    corners = [(0, 0, 10), (-2, 2, 5)][::order]
+    trained, layer = (Fuzzifier([[ft.fuzzy.triangle(*own)]]) for own in corners)
+    layer.load_state_dict(trained.state_dict())
+    ft.save(layer, tmp_path / "m")
+    x, loaded = torch.arange(-3.0, 12)[:, None], ft.load(tmp_path / "m")
+    assert torch.equal(loaded(x), trained(x)) and loaded.columns() == trained.columns()
