@@ -5,13 +5,13 @@ import re
 import subprocess
 import tempfile
 
-import ptx
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
 from fuzzytorch.backend import choice
+from tests import ptx
 
 compiled, launch = {}, JITFunction.run
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from fuzzytorch.edit import Costs
-from fuzzytorch.tables.reader import Table
+from fuzzytorch.tables.reader import Reading, Table
 
 
-def read_costs(path: Path) -> Costs:
+def read_costs(path: Path, decimal: str | None, characters: bool = False) -> Costs:
     """A table has the columns old, new and cost; an empty `old` inserts, and an empty `new` deletes."""
     if path.suffix.lower() == ".safetensors":
         from fuzzytorch.persistence.files import load
@@ -14,10 +14,15 @@ def read_costs(path: Path) -> Costs:
         held = load(path, "cpu")
         if not isinstance(costs := getattr(held, "costs_", held), Costs):
             raise ValueError(f"{path}: it holds a {type(held).__name__}, which has no edit costs")
+        if characters and (reading := getattr(held, "reading_", "symbols")) != "symbols":
+            raise ValueError(f"{path}: its costs are for {reading}, and search compares characters")
         return costs
-    table = Table(path)
-    old, new, cost = table.find(["old", "new", "cost"])
-    frame = table.read({old: "verbatim", new: "verbatim", cost: "number"})
+    old, new, cost = (table := Table(path)).find(["old", "new", "cost"])
+    readings: dict[str, Reading] = {old: "verbatim", new: "verbatim", cost: "number"}
+    try:  # `decimal` may be meant for the strings' files alone
+        frame = table.read(readings)
+    except ValueError:
+        frame = Table(path, decimal=decimal).read(readings)
     pairs: dict[tuple[str, str], float] = {}
     with table.naming_errors():
         for row, a, b, value in (

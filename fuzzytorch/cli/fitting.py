@@ -19,6 +19,7 @@ from fuzzytorch.persistence.files import save
 from fuzzytorch.tables.inference import MANY_NUMBERS
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.tables.writer import check_output
+from fuzzytorch.training.copies import copy_groups
 
 # Folds are held out in turn until this many rows have been tested.
 ENOUGH_TEST_ROWS = 1000
@@ -38,7 +39,7 @@ def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 def _estimator(arguments: argparse.Namespace, sparse: bool) -> Any:
     shared = {"device": arguments.device, "random_state": arguments.seed}
     if arguments.model == "edit":
-        costs = arguments.costs and read_costs(arguments.costs)
+        costs = arguments.costs and read_costs(arguments.costs, arguments.decimal)
         count = arguments.neighbors or "auto"
         return EditNeighborsClassifier(
             count,
@@ -65,7 +66,7 @@ def _refuse_foreign_options(arguments: argparse.Namespace) -> None:
     for name in sorted(
         {name for names in OWN_OPTIONS.values() for name in names} - {*OWN_OPTIONS[arguments.model]}
     ):
-        if getattr(arguments, name):
+        if (value := getattr(arguments, name)) is not False and value not in (None, []):
             owners = " or ".join(model for model, names in OWN_OPTIONS.items() if name in names)
             raise ValueError(f"--{name.replace('_', '-')} goes with --model {owners}")
 
@@ -94,7 +95,8 @@ def _held_out_report(
 ) -> str:
     right: list[np.ndarray] = []
     rows: list[np.ndarray] = []
-    for train, test in held_out_folds(y, groups, 5, seed):
+    apart = copy_groups(X, y) if groups is None else groups
+    for train, test in held_out_folds(y, apart, 5, seed):
         wanted: Any = getattr(estimator, "n_neighbors", "auto")
         if sum(map(len, rows)) < ENOUGH_TEST_ROWS and (wanted == "auto" or wanted <= len(train)):
             model = fit_rows(clone(estimator), X, y, groups, train)
@@ -107,6 +109,7 @@ def _held_out_report(
     hits, tested = np.concatenate(right), np.concatenate(rows)
     commonest = np.unique(y[tested], return_counts=True)[1].max() / len(tested)
     whole = f", whole values of {subject!r} at a time" if subject else ""
+    whole += ", each with its copies" * (apart is not groups)
     return (
         f"Held-out accuracy: {hits.mean():.1%} on {len(hits):,} rows{whole} "
         f"(always guessing the commonest label: {commonest:.1%})."

@@ -13,7 +13,7 @@ from fuzzytorch.tables.cells import NumberFormat
 from fuzzytorch.tables.names import listed
 from fuzzytorch.tables.reader import Chunk, Reading, Table
 from fuzzytorch.tables.schema import Numbered, Schema
-from fuzzytorch.tables.strings import as_strings, holds_lines, string_column
+from fuzzytorch.tables.strings import as_strings, string_column
 
 DENSE_CELLS = 1 << 22
 FEWEST_ON_A_SCALE = 4
@@ -90,10 +90,14 @@ def open_for(
 ) -> tuple[Table, Iterator[Chunk]]:
     schema, path = model.schema_, arguments.data
     if schema.columns[0].kind == "verbatim":
-        table = options.open_table(path, arguments, holds_lines(path))
+        table = options.open_strings(
+            path, arguments, arguments.column, schema.names[0] if schema.named else None
+        )
         return table, _string_chunks(
             schema, table, options.columns_of(table, keep), arguments.column
         )
+    if arguments.column is not None:
+        raise ValueError("--column goes with an edit model")
     if libsvm.is_libsvm(path, arguments.encoding):
         table = options.open_table(path, arguments, lines=True)
         return table, _libsvm_chunks(model, table, keep)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +59,20 @@ def open_table(path: Path, arguments: argparse.Namespace, lines: bool = False) -
 
     options = {name: getattr(arguments, name) for name in ("separator", "decimal", "encoding")}
     return Table(path, lines=lines, **options)
+
+
+def open_strings(
+    path: Path, arguments: argparse.Namespace, asked: str | None, learned: str | None = None
+) -> "Table":
+    """A .txt file has a string a line, unless its first line names the column that is wanted."""
+    from fuzzytorch.tables.strings import holds_lines
+
+    if (lines := holds_lines(path)) and (column := asked or learned):
+        with suppress(ValueError):
+            table = open_table(path, arguments)
+            if table.find([column]) and (asked or len(table.names) > 1):
+                return table
+    return open_table(path, arguments, lines)
 
 
 def names_in(asked: Sequence[str], known: Container[str]) -> list[str]:

@@ -15,6 +15,7 @@ from fuzzytorch.cli import options
 from fuzzytorch.cli.model_input import load_estimator, open_for
 from fuzzytorch.tables.names import listed
 from fuzzytorch.tables.reader import Chunk
+from fuzzytorch.tables.strings import is_filled
 from fuzzytorch.tables.writer import check_output, table_writer
 
 SCORES_AT_ONCE = 1 << 23
@@ -42,7 +43,7 @@ def _predictions(model: Any, rows: Any, proba: bool) -> pa.Table:
     """A blank string resembles nothing, so its row stays empty."""
     if model.schema_.columns[0].kind != "verbatim":
         return pa.table(_decide(model, rows, proba))
-    filled = (rows.iloc[:, 0].str.len() > 0).to_numpy(bool)
+    filled = is_filled(rows.iloc[:, 0])
     return pa.table(_decide(model, rows[filled], proba)).take(
         pa.array(filled.cumsum() - 1, mask=~filled)
     )

@@ -17,7 +17,7 @@ from fuzzytorch.edit.engines import triton_device
 from fuzzytorch.edit.problem import Problem
 from fuzzytorch.tables.names import Lookup, listed
 from fuzzytorch.tables.reader import Table
-from fuzzytorch.tables.strings import as_strings, holds_lines, string_column
+from fuzzytorch.tables.strings import as_strings, is_filled, string_column
 from fuzzytorch.tables.writer import check_output, table_writer
 
 FIRST_PART = 512
@@ -51,7 +51,7 @@ def _read(table: Table, asked: str | None, keep: list[str]) -> Side:
         strings = as_strings(frame[column])
         if strings.dtype == object:
             raise ValueError(f"{table.path}: column {column!r} holds lists or records, not strings")
-        filled = (strings.str.strip() != "").to_numpy(bool)
+        filled = is_filled(strings)
         blank += len(filled) - filled.sum()
         columns = [pa.array(frame.index), pa.array(strings, pa.large_string()), *kept.columns]
         parts.append(pa.table(columns, ["", "", *keep]).filter(filled))
@@ -95,7 +95,7 @@ def _open(paths: list[Path], arguments: argparse.Namespace) -> Iterator[Side]:
     if len(arguments.column) > len(paths):
         raise ValueError("give --column once, or once for each file")
     columns = (arguments.column or [None]) * 2
-    tables = [options.open_table(path, arguments, holds_lines(path)) for path in paths]
+    tables = [options.open_strings(path, arguments, column) for path, column in zip(paths, columns)]
     known = {name for table in tables for name in table.names}
     asked = options.names_in(arguments.keep, known)
     kept = [_kept(table, asked) for table in tables]
@@ -111,7 +111,7 @@ def search_files(arguments: argparse.Namespace) -> None:
     paths = [path for path in (arguments.queries, arguments.choices) if path]
     if arguments.out:
         check_output(arguments.out, [*paths, *filter(None, [arguments.costs])])
-    costs = arguments.costs and read_costs(arguments.costs)
+    costs = arguments.costs and read_costs(arguments.costs, arguments.decimal, characters=True)
     queries, *others = _open(paths, arguments)
     choices, total = others[0] if others else queries, len(queries.encoded)
     whole = Problem(

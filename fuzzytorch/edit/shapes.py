@@ -40,14 +40,21 @@ def _points(row: int, stroke: Any) -> np.ndarray:
     return points
 
 
+def _straightened(steps: np.ndarray) -> np.ndarray:
+    """With each run of steps in one direction as one."""
+    moves = steps @ [1, 1j]
+    bends = np.abs(np.angle(moves[1:] / moves[:-1])) > 1e-9
+    return np.add.reduceat(steps, np.flatnonzero(np.r_[True, bends]))
+
+
 def _from_fixed_start(steps: np.ndarray) -> np.ndarray:
     """The same closed outline, begun at the corner that lies farthest up and to the left."""
     corners = np.cumsum(steps, 0) - steps
     # A slant that no grid or regular polygon shares, so that only a revisited corner can tie.
     reach = corners @ [-0.6180339887, 1.0]
     tied = np.flatnonzero(reach >= reach.max() - 1e-9 * np.abs(steps).sum())
-    turns = (np.roll(steps, -start, 0) for start in tied)
-    return min(turns, key=lambda turned: (turned / np.abs(steps).max()).round(9).tolist())
+    turns = (_straightened(np.roll(steps, -start, 0)) for start in tied)
+    return min(turns, key=lambda turned: (turned / np.abs(steps).sum()).round(9).tolist())
 
 
 def _segments(steps: np.ndarray, count: int | None, closed: bool) -> Attributed:
@@ -58,11 +65,8 @@ def _segments(steps: np.ndarray, count: int | None, closed: bool) -> Attributed:
     if not len(steps):
         return Attributed("", np.zeros((0, 2)), (None, 360))
     steps = _from_fixed_start(steps) if closed else steps
-    corners = np.cumsum(np.r_[[[0, 0]], steps], 0)
-    if count is None:
-        bends = np.abs(np.diff(np.arctan2(*steps.T))) > 1e-9
-        corners = corners[np.r_[True, bends, True]]
-    else:
+    corners = np.cumsum(np.r_[[[0, 0]], _straightened(steps) if count is None else steps], 0)
+    if count is not None:
         along = np.r_[0, np.hypot(*steps.T).cumsum()]
         corners = np.stack(
             [np.interp(np.linspace(0, along[-1], count + 1), along, c) for c in corners.T], 1

@@ -17,6 +17,7 @@ from fuzzytorch.fuzzy.placement import AUTO_SETS, by_column, place_columns
 from fuzzytorch.tables.names import level_names, text_of
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.closed_form import ClassTotals, closed_form
+from fuzzytorch.training.copies import copy_groups
 from fuzzytorch.training.familiarity import Familiar
 from fuzzytorch.training.loop import Loop, plain_loop, training_mode
 from fuzzytorch.training.projection_search import learn_projection
@@ -107,6 +108,8 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
                     other = self._place(schema, x, weights, count)
                     return other if other.out_features != fuzzifier.out_features else None
 
+                if groups is None:
+                    groups = copy_groups(inputs.as_array(x), labels.codes)
                 used = balanced > 0
                 present, codes = np.unique(labels.codes[used], return_inverse=True)
                 rows = self._rows(

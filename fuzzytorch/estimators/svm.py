@@ -19,6 +19,7 @@ from fuzzytorch.estimators.columns import ColumnEncoder, feature_names, preproce
 from fuzzytorch.svm.designs import CHUNK_CELLS, Sparse, design_of
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.calibration import fit_temperature
+from fuzzytorch.training.copies import copy_groups
 from fuzzytorch.training.splits import folds_that_keep_every_class, seed_from
 
 CALIBRATION_FOLDS = 5
@@ -116,7 +117,7 @@ class _SupportVectorMachine(TableEstimator):
         )
         found, support, machine = self._machine(*given, **options)
         self.module_ = nn.Sequential(layer, machine)
-        self.schema_ = schema
+        self.schema_, self.largest_term_ = schema, _largest_term(features, machine)
         self.n_iter_ = max(found.iterations, 1)
         self.support_ = support.cpu().numpy()
         self.dual_coef_ = found.alphas[:, support].cpu().numpy()
@@ -175,6 +176,18 @@ class _SupportVectorMachine(TableEstimator):
         tags.input_tags.sparse = self._takes_sparse
         tags.input_tags.allow_nan = self._takes_missing
         return tags
+
+
+def _largest_term(features: Tensor, machine: nn.Module) -> float:
+    """Of any w_j x_j, in some rows. Export needs it, since large terms may cancel."""
+    if not isinstance(machine, svm.LinearSVM) or features.layout != torch.strided:
+        return 0.0
+    return (
+        (features[:: len(features) // 64 + 1].abs().amax(0) * machine.weight.detach())
+        .abs()
+        .max()
+        .item()
+    )
 
 
 def _rows(features: Tensor, rows: Tensor) -> Tensor:
@@ -248,6 +261,8 @@ class SupportVectorClassifier(ScoringClassifier, _SupportVectorMachine):
             inputs.check_weights(sample_weight, len(x)), labels, self.class_weight
         )
         groups = inputs.check_groups(groups, len(x))
+        if self.probability and groups is None and not inputs.is_sparse(x):
+            groups = copy_groups(inputs.as_array(x), labels.codes)
         given = self._fit(schema, x, labels.codes, weights)
         self.classes_, self.temperature_ = (
             labels.classes,

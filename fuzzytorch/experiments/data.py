@@ -14,6 +14,7 @@ from fuzzytorch.experiments.outlines import outline_strings
 from fuzzytorch.tables.dataset import read_dataset, read_strings
 from fuzzytorch.tables.libsvm import refuse_libsvm
 from fuzzytorch.tables.reader import Table
+from fuzzytorch.training.copies import copy_groups
 
 BUILTIN = ("breast_cancer", "digits", "iris", "wine")
 OUTLINES = "digit_outlines"
@@ -69,7 +70,8 @@ def split_rows(rows: Rows, evaluation: Evaluation) -> list[tuple[np.ndarray, np.
         if rows.groups is None:
             raise ValueError("evaluation.split=leave_one_out needs data.subject")
         count = len(set(rows.groups))
-    if count < 2 or not (folds := held_out_folds(rows.y, rows.groups, count, evaluation.seed)):
+    apart = copy_groups(rows.X, rows.y) if rows.groups is None else rows.groups
+    if count < 2 or not (folds := held_out_folds(rows.y, apart, count, evaluation.seed)):
         raise ValueError(
             "cross-validation needs at least two folds, and a class that is in two of them"
         )

@@ -16,6 +16,7 @@ from fuzzytorch.svm import KernelSVM, LinearSVM
 from fuzzytorch.tables.writer import atomically
 
 FARTHEST_IN_FLOAT32 = 1000  # in units of a column's own spread
+MOST_DIGITS_IN_FLOAT32 = 30  # of that spread's exponent
 
 
 def _far_from_origin(part: nn.Module) -> bool:
@@ -24,7 +25,8 @@ def _far_from_origin(part: nn.Module) -> bool:
         return bool(part.bias.abs().max() > FARTHEST_IN_FLOAT32)
     if isinstance(part, Fuzzifier | ColumnEncoder):
         origins, scales = part.frame if isinstance(part, Fuzzifier) else (part.origins, part.scales)
-        return bool((origins * scales).abs().max() > FARTHEST_IN_FLOAT32)
+        extreme = (scales != 0) & (scales.log10().abs() > MOST_DIGITS_IN_FLOAT32)
+        return bool((extreme | ((origins * scales).abs() > FARTHEST_IN_FLOAT32)).any())
     return False
 
 
@@ -45,16 +47,19 @@ def export(model: Any, path: str | Path, dtype: torch.dtype | None = None) -> No
     if hasattr(model, "schema_"):
         width = model.n_features_in_
         columns = [{"name": c.name, "categories": c.categories} for c in model.schema_.columns]
+        classes, temperature = (
+            getattr(model, "classes_", torch.empty(0)).tolist(),
+            getattr(model, "temperature_", 1.0 if hasattr(model, "predict_proba") else None),
+        )
         about = json.dumps(
-            {"columns": columns, "classes": getattr(model, "classes_", torch.empty(0)).tolist()},
-            default=str,
+            {"columns": columns, "classes": classes, "temperature": temperature}, default=str
         )
     else:
         width = next(part.in_features for part in module.modules() if hasattr(part, "in_features"))
         about = "{}"
-    dtype = dtype or (
-        torch.float64 if any(map(_far_from_origin, module.modules())) else torch.float32
-    )
+    cancelling = getattr(model, "largest_term_", 0) > FARTHEST_IN_FLOAT32
+    exact = cancelling or any(map(_far_from_origin, module.modules()))
+    dtype = dtype or (torch.float64 if exact else torch.float32)
     example, shapes = (torch.zeros(3, width, dtype=dtype),), ({0: torch.export.Dim("count")},)
     program = torch.export.export(
         deepcopy(module).cpu().eval().requires_grad_(False), example, dynamic_shapes=shapes

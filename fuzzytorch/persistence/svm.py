@@ -81,7 +81,7 @@ def _pack_svm(model: Any) -> tuple[Facts, Tensors]:
                 "columns": vectors.col_indices(),
                 "values": vectors.values(),
             }
-    return estimator | facts, tensors | machine.state_dict()
+    return estimator | facts | {"largest_term": model.largest_term_}, tensors | machine.state_dict()
 
 
 def _unpack_svm(facts: Facts, tensors: Tensors) -> Any:
@@ -96,6 +96,7 @@ def _unpack_svm(facts: Facts, tensors: Tensors) -> Any:
         lines,
         len(model.classes_) if classifies and len(model.classes_) > 2 else 1,
     )
+    model.largest_term_ = float(facts.get("largest_term", 0))  # older files lack it
     model.support_ = tensors["support"].flatten().numpy()
     model.dual_coef_ = tensors["dual_coef"].reshape(lines, len(model.support_)).numpy()
     if model.kernel != "rbf":

@@ -8,7 +8,7 @@ import pandas as pd
 from fuzzytorch.tables.inference import held_as, identifier_kind
 from fuzzytorch.tables.names import differing_only_in_case, listed
 from fuzzytorch.tables.reader import Reading, Table
-from fuzzytorch.tables.strings import as_strings, string_column
+from fuzzytorch.tables.strings import as_strings, is_filled, string_column
 
 
 class Dataset(NamedTuple):
@@ -28,6 +28,8 @@ def read_dataset(
     """`keys` are the label and other columns that describe a row and are not learned from."""
     if len(set(keys)) < len(keys):
         raise ValueError(f"one column cannot play two parts: {listed(keys)}")
+    if both := [name for name in categorical if name in numeric]:
+        raise ValueError(f"one column cannot be both categorical and numeric: {listed(both)}")
     readings: dict[str, Reading] = {n: "guess" for n in table.names if n not in drop}
     for names, reading in ((numeric, "number"), (categorical, "category"), (keys, "category")):
         readings |= {name: reading for name in names if name in keys or name not in drop}  # type: ignore[misc]
@@ -58,13 +60,13 @@ def read_strings(
     say: Callable[[str], Any] = print,
 ) -> Dataset:
     """As `read_dataset`, with one column of untouched strings for its features."""
-    name = string_column(table, column, [*keys, *drop])
+    name = string_column(table, column, never=[*keys, *drop])
     if len({name, *keys}) <= len(keys):
         raise ValueError(f"one column cannot play two parts: {listed([name, *keys])}")
     readings: dict[str, Reading] = {name: "verbatim", **dict.fromkeys(keys, "category")}
     frame = labelled_rows(table, table.read(readings), keys, say)
     strings = as_strings(frame[name])
-    if (blank := (strings.str.len() == 0).to_numpy(bool)).any():
+    if (blank := ~is_filled(strings)).any():
         say(
             f"Left out {blank.sum():,} rows with no string; the first is row {frame.index[blank.argmax()]}."
         )

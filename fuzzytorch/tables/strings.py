@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fuzzytorch.tables.inference import named_as_identifier
@@ -17,12 +18,16 @@ def holds_lines(path: Path) -> bool:
     return path.is_file() and suffix_of(path) in (".txt", "")
 
 
-def string_column(table: Table, asked: str | None, others: Sequence[str] = ()) -> str:
-    """The column asked for, or else the only one that is neither among `others` nor an id."""
+def string_column(
+    table: Table, asked: str | None, kept: Sequence[str] = (), never: Sequence[str] = ()
+) -> str:
+    """The column asked for, or else the only one that is neither `kept` nor an id."""
     if asked is not None and table.named:
         return table.find([asked])[0]
-    candidates = [name for name in table.names if name not in others] or table.names
-    candidates = [name for name in candidates if not named_as_identifier(name)] or candidates
+    names = [name for name in table.names if name not in never] or table.names
+    plain = [name for name in names if not named_as_identifier(name)] or names
+    spare = [name for name in names if name not in kept] or names
+    candidates = [name for name in plain if name in spare] or names
     if len(candidates) > 1:
         raise ValueError(
             f"{table.path}: which column holds the strings? Give --column, one of {listed(candidates)}"
@@ -34,3 +39,9 @@ def as_strings(column: pd.Series) -> pd.Series:
     """Cells as text, untouched; a missing one is empty."""
     first: Any = next(iter(column.dropna()), "")
     return column.astype("string").fillna("") if pd.api.types.is_scalar(first) else column
+
+
+def is_filled(strings: pd.Series) -> np.ndarray:
+    """Which of `as_strings` are more than white space."""
+    bare = strings if strings.dtype == object else strings.str.strip()
+    return (bare.str.len() > 0).to_numpy(bool)

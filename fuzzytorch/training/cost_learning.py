@@ -95,13 +95,21 @@ def learn_costs(
 
     with training_mode():
         symbols = _commonest_symbols(concatenate([queries, answers]))
-        return _learn(
+        learned = _learn(
             CostObjective(queries, pool, start, symbols, normalize, False),
             find,
             device,
             seed_from(random_state),
             loop,
         )
+    # Ranking leaves the scale free, and among easy rivals it only grows.
+    some = slice(None, None, len(queries) // MOST_QUERIES + 1)
+    before, after = (
+        edit.paired(queries[some], answers[some], costs=each, device=device).sum().item()
+        for each in (start, learned)
+    )
+    scalable = before and after and not pool.periods
+    return learned.mapped(lambda cost: cost * (before / after)) if scalable else learned
 
 
 def learn_from_labels(

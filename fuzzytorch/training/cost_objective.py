@@ -45,6 +45,8 @@ class CostObjective(Objective):
         symmetric: bool,
     ) -> None:
         super().__init__()
+        if not np.isfinite(start.values).all():
+            raise ValueError("learning needs finite costs to start from")
         self.queries, self.choices, self.symmetric = queries, choices, symmetric
         self.transpose, self.normalize = start.transpose, normalize
         plain = start.changed(transpose=None)

@@ -41,8 +41,17 @@ class CharErrorRate(Metric):
         """With no reference symbols, 0 if there was no error and otherwise infinity."""
         return torch.where(self.errors > 0, self.errors / self.total, 0.0)
 
+    def plot(self, val: Any = None, ax: Any = None) -> Any:
+        return self._plot(val, ax)
+
     def _encode(self, preds: Any, target: Any) -> tuple[edit.Encoded, edit.Encoded]:
         return edit.encode(preds), edit.encode(target)
+
+
+def _words(item: Any) -> Any:
+    if isinstance(item, bytes):
+        return [word.decode("latin-1") for word in item.split()]
+    return item.split() if isinstance(item, str) else item
 
 
 class WordErrorRate(CharErrorRate):
@@ -65,4 +74,4 @@ class WordErrorRate(CharErrorRate):
         ):
             return sequences
         items = sequences.to_pylist() if hasattr(sequences, "to_pylist") else sequences
-        return [item.split() if isinstance(item, str | bytes) else item for item in items]
+        return [_words(item) for item in items]

@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -82,3 +83,18 @@ def test_a_search_on_the_cpu_never_loads_torch(command, files, goal):
     words = ["search", "words.txt", *goal]
     done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
     assert done.stdout == command(*words).out, done.stderr
+
+
+def test_keeping_the_strings_does_not_match_on_ids(command):
+    Path("t.csv").write_text("id,name\n101,John Smith\n102,Mary Jones\n")
+    assert "Give --column" in command("search", "t.csv", "--keep", "name", status=1).err
+
+
+def test_a_txt_file_that_names_the_column_is_a_table(command):
+    Path("t.txt").write_text("id\tname\n1\tAnn\n")
+    Path("lines.txt").write_text("Anne\n")
+    Path("costs.csv").write_text("old;new;cost\n;e;1,125\n")
+    said = command(
+        "search", "t.txt", "lines.txt", "--column", "name", "--costs", "costs.csv", "--decimal", ","
+    )
+    assert said.out.replace('"', "").split()[1:] == ["2,Ann,1,Anne,1.125"]

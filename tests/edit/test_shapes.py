@@ -66,3 +66,8 @@ def test_two_single_points_are_no_distance_apart():
     dots, costs = edit.segments_from_points(["1 1"]), edit.segment_costs()
     assert edit.paired(dots, dots, costs=costs) == edit.cdist(dots, dots, costs=costs) == 0
     assert edit.align(*dots, *dots, costs=costs).distance == 0
+
+
+def test_a_straight_edge_is_one_segment_wherever_the_outline_starts():
+    (square,) = edit.segments_from_points(["0 0;2 0;2 2;0 2;0 1"], count=None, closed=True)
+    assert square.attributes[:, 0].tolist() == [0.25] * 4

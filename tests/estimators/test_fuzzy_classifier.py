@@ -85,6 +85,7 @@ def test_groups_are_held_out_whole():
     random = np.random.default_rng(0)
     person = np.arange(400) // 10
     points, labels = random.normal(size=(40, 8))[person], random.integers(2, size=40)[person]
+    points += random.normal(0, 0.01, points.shape)  # exact copies are held out together anyway
     assert Classifier(random_state=0).fit(points, labels).held_out_accuracy_ > 0.95
     assert Classifier(random_state=0).fit(points, labels, groups=person).held_out_accuracy_ < 0.75
 
@@ -217,3 +218,10 @@ def test_sets_are_not_fixed_on_one_row_nor_named_after_other_columns():
         model.partial_fit(X[:1], [0], classes=[0, 1])
     with pytest.raises(ValueError, match="2 columns that were fitted"):
         model.partial_fit(X, [0, 1]).get_feature_names_out(["b", "a"])
+
+
+def test_copies_of_rows_do_not_flatter_the_held_out_accuracy():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(150, 8)), random.integers(2, size=150)
+    model = Classifier(random_state=0).fit(np.tile(X, (3, 1)), np.tile(y, 3))
+    assert model.held_out_accuracy_ < 0.65

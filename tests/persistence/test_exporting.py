@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 
 import fuzzytorch as ft
 
@@ -45,3 +46,19 @@ def test_timestamps_are_not_rounded(tmp_path):
     )
     scores = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"rows": x.numpy()})[0]
     assert scores.argmax(1).tolist() == [0] * 20 + [1] * 20
+
+
+def test_timestamps_that_cancel_are_not_rounded_and_probabilities_can_be_had(tmp_path):
+    starts, y = 1.7e9 + np.random.default_rng(0).normal(0, 1e7, 60), np.arange(60) % 2
+    X = np.c_[starts, starts + 20 + 30 * y]
+    ft.save(
+        model := ft.SupportVectorClassifier(probability=True, device="cpu").fit(X, y),
+        tmp_path / "m",
+    )
+    ft.export(ft.load(tmp_path / "m"), tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    temperature = json.loads(session.get_modelmeta().custom_metadata_map["fuzzytorch"])[
+        "temperature"
+    ]
+    chances = expit(session.run(None, {"rows": X})[0] / temperature)
+    np.testing.assert_allclose(chances, model.predict_proba(X)[:, 1], atol=1e-4)
