@@ -1,5 +1,6 @@
 """Without a GPU: compiles every kernel, prints what each uses, and checks its PTX against the CPU's results."""
 
+import os
 import random
 import re
 import subprocess
@@ -116,10 +117,16 @@ def edit_work():
     check_module(soft := SoftEditDistance(periods=(None, 360)).double(), soft, a, b)
 
 
-if __name__ == "__main__":
+def pytest_sessionstart():
+    """As a plugin, it takes the interpreter's place in any test."""
+    os.environ["TRITON_INTERPRET"] = "0"
     JITFunction.run = emulate
     triton.runtime.driver.set_active(H100())
     choice.interpreting_triton = lambda: True  # accept CPU tensors
+
+
+if __name__ == "__main__":
+    pytest_sessionstart()
     random.seed(0)
     torch.manual_seed(0)
     for work in (edit_work, fuzzy_work):

@@ -14,7 +14,7 @@ TYPES = {
     for kind, code in zip("bus", "uui")
     for bits in (8, 16, 32, 64)
 }
-TYPES |= {"f16": "f2", "f32": "f4", "f64": "f8", "pred": "u1"}
+TYPES |= {"bf16": "u2", "f16": "f2", "f32": "f4", "f64": "f8", "pred": "u1"}
 UNSET = 0xDEADBEEFDEADBEEF
 TOGETHER = ("bar", "shfl", "redux")
 PLAIN = {
@@ -168,6 +168,7 @@ class Program:
                 product = first.astype(TYPES[kind[0] + "64"]) * values[1]
                 return product + self.get(sources[2], kind[0] + "64") if name == "mad" else product
             case "cvt":
+                first = (first.astype("u4") << 16).view("f4") if kind == "bf16" else first
                 return (np.rint(first) if "rni" in modes else first).astype(TYPES[modes[-1]])
             case "setp":
                 unordered = (first != first) | (values[1] != values[1])
