@@ -13,7 +13,7 @@ from fuzzytorch.analysis.vectors import Vectors
 
 NUMBERS_AT_ONCE = 1 << 22
 ROW_COUNT_LEVELS, MOST_TRIES = 4, 12
-FEWEST_MOVING = 20  # cells, unless that is most of them; with fewer a test could find nothing
+FEWEST_MOVING = 10  # cells, unless that is most of them; fewer have too few arrangements
 
 # For some rounds: which cell stands in each cell's place, and with what weight.
 Draw = Callable[[int], tuple[np.ndarray | None, np.ndarray | None]]

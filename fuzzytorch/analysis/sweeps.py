@@ -60,7 +60,7 @@ def read_runs(folder: Path) -> list[Run]:
         content, path = result["content"], result["reading"].get("path")
         labels = pd.util.hash_pandas_object(predictions["label"]).sum()
         source = contents.setdefault(
-            content, contents.setdefault((path or content, labels), content)
+            content, contents.setdefault((Path(path) if path else content, labels), content)
         )
         runs[data, seeded] = Run(
             data, model, seeded, content, source, pd.DataFrame(result["folds"]), predictions

@@ -90,9 +90,8 @@ def open_for(
 ) -> tuple[Table, Iterator[Chunk]]:
     schema, path = model.schema_, arguments.data
     if schema.columns[0].kind == "verbatim":
-        table = options.open_strings(
-            path, arguments, arguments.column, schema.names[0] if schema.named else None
-        )
+        learned = schema.names[0] if schema.named else None
+        table = options.open_strings(path, arguments, arguments.column or learned)
         return table, _string_chunks(
             schema, table, options.columns_of(table, keep), arguments.column
         )

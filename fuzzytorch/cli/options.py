@@ -61,16 +61,17 @@ def open_table(path: Path, arguments: argparse.Namespace, lines: bool = False) -
     return Table(path, lines=lines, **options)
 
 
-def open_strings(
-    path: Path, arguments: argparse.Namespace, asked: str | None, learned: str | None = None
-) -> "Table":
-    """A .txt file has a string a line, unless its first line names the column that is wanted."""
+def open_strings(path: Path, arguments: argparse.Namespace, column: str | None) -> "Table":
+    """A .txt file has a string a line, unless it has tabs, as from a spreadsheet, and names the column."""
     from fuzzytorch.tables.strings import holds_lines
 
-    if (lines := holds_lines(path)) and (column := asked or learned):
+    if (lines := holds_lines(path)) and column:
+        separated = argparse.Namespace(
+            **vars(arguments) | {"separator": arguments.separator or "\t"}
+        )
         with suppress(ValueError):
-            table = open_table(path, arguments)
-            if table.find([column]) and (asked or len(table.names) > 1):
+            table = open_table(path, separated)
+            if len(table.names) > 1 and table.find([column]):
                 return table
     return open_table(path, arguments, lines)
 

@@ -108,8 +108,6 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
                     other = self._place(schema, x, weights, count)
                     return other if other.out_features != fuzzifier.out_features else None
 
-                if groups is None:
-                    groups = copy_groups(inputs.as_array(x), labels.codes)
                 used = balanced > 0
                 present, codes = np.unique(labels.codes[used], return_inverse=True)
                 rows = self._rows(
@@ -122,7 +120,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
                     fuzzifier,
                     placed,
                     rows,
-                    None if groups is None else groups[used],
+                    copy_groups(inputs.as_array(rows.x), codes) if groups is None else groups[used],
                     prototypes,
                     seed,
                     loop,

@@ -180,14 +180,13 @@ class _SupportVectorMachine(TableEstimator):
 
 def _largest_term(features: Tensor, machine: nn.Module) -> float:
     """Of any w_j x_j, in some rows. Export needs it, since large terms may cancel."""
-    if not isinstance(machine, svm.LinearSVM) or features.layout != torch.strided:
+    if not isinstance(machine, svm.LinearSVM):
         return 0.0
-    return (
-        (features[:: len(features) // 64 + 1].abs().amax(0) * machine.weight.detach())
-        .abs()
-        .max()
-        .item()
-    )
+    if features.layout == torch.strided:
+        terms = features[:: len(features) // 64 + 1].abs().amax(0) * machine.weight.detach()
+    else:
+        terms = features.values()[:1024] * machine.weight.detach()[:, features.col_indices()[:1024]]
+    return terms.abs().max().item() if terms.numel() else 0.0
 
 
 def _rows(features: Tensor, rows: Tensor) -> Tensor:

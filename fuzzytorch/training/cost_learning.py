@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from fuzzytorch import edit
-from fuzzytorch.backend.choice import Device, resolve_device
+from fuzzytorch.backend.choice import Device, resolve_backend, resolve_device
 from fuzzytorch.edit.costs import as_costs
 from fuzzytorch.edit.encoding import concatenate
 from fuzzytorch.edit.problem import Normalize, check_pairs
@@ -46,7 +46,10 @@ def _learn(
     count = int(
         np.clip(SEARCH_CELLS / (length * (len(choices.ids) + 1)), FEWEST_QUERIES, MOST_QUERIES)
     )
-    objective.to(resolve_device(device))
+    chosen = resolve_device(device)
+    objective.to(
+        "cpu" if device == "auto" and resolve_backend("auto", chosen) == "torch" else chosen
+    )
     for turn in range(ROUNDS):
         options = {"costs": objective.costs(), "normalize": objective.normalize, "device": device}
         contest = find(random.permutation(len(queries))[:count], options)

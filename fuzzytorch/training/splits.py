@@ -6,8 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-# Above this many groups, random ones balance the classes well enough, and far sooner.
+# Above this many groups, random ones of mixed classes balance the classes well enough, and far sooner.
 MOST_GROUPS_TO_BALANCE = 100
+
+
+def _classes_of_many_groups(labels: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
+    """Each group's class, if nearly all have only one; random folds would then be uneven."""
+    owners = labels[np.unique(groups, return_index=True)[1]]
+    pure = len(owners) > MOST_GROUPS_TO_BALANCE and (owners[groups] == labels).mean() > 0.9
+    return owners if pure else None
 
 
 def assign_folds(
@@ -20,6 +27,8 @@ def assign_folds(
     if groups is None:
         shuffled = random.permutation(len(labels))
         fold[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % folds
+    elif (owners := _classes_of_many_groups(labels, groups)) is not None:
+        fold = assign_folds(owners, None, folds, seed)[groups]
     elif (
         not folds < (count := groups.max() + 1) <= MOST_GROUPS_TO_BALANCE
         or np.bincount(labels).max() < folds

@@ -92,9 +92,9 @@ def test_keeping_the_strings_does_not_match_on_ids(command):
 
 def test_a_txt_file_that_names_the_column_is_a_table(command):
     Path("t.txt").write_text("id\tname\n1\tAnn\n")
-    Path("lines.txt").write_text("Anne\n")
+    Path("lines.txt").write_text("name\nAnne\n")
     Path("costs.csv").write_text("old;new;cost\n;e;1,125\n")
     said = command(
         "search", "t.txt", "lines.txt", "--column", "name", "--costs", "costs.csv", "--decimal", ","
     )
-    assert said.out.replace('"', "").split()[1:] == ["2,Ann,1,Anne,1.125"]
+    assert said.out.replace('"', "").split()[1:] == ["2,Ann,2,Anne,1.125"]

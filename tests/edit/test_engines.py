@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from fuzzytorch.backend import choice
-from fuzzytorch.edit import selection
+from fuzzytorch.edit import cdist, selection
 from fuzzytorch.edit.engines import triton_device
 from fuzzytorch.edit.problem import Problem
 
@@ -59,3 +59,12 @@ def test_the_choice_of_back_end_does_not_break_a_compiled_graph():
         backend="eager",
     )
     assert work(torch.zeros(())) == len("triton")
+
+
+@pytest.mark.parametrize("costs", [None, (2, 1, 2)])
+def test_gpu_blocks_of_uneven_rows_cover_the_matrix(monkeypatch, costs):
+    cuda = pytest.importorskip("fuzzytorch.edit.kernels.cuda")
+    monkeypatch.setattr(cuda, "GPU_THREADS", 1)
+    monkeypatch.setattr(cuda, "SECONDS_A_LAUNCH", 0)
+    a, b = ["ab", "", "abcabcab", "c", "ba"], ["cab", "b"]
+    assert torch.equal(*(cdist(a, b, costs=costs, backend=name) for name in ("triton", "numba")))
