@@ -117,12 +117,8 @@ def _over_data_sets(accuracy: pd.DataFrame) -> tuple[str, list[str | pd.DataFram
         notes.append(
             f"For {models} models, Wilcoxon's test needs {fewest} data sets to reach significance."
         )
-    return f"Over the {count} data sets that every model ran on", [
-        ranks,
-        pairs,
-        *notes,
-        _verdict(pairs),
-    ]
+    title = f"Over the {count} data sets that every model ran on"
+    return title, [ranks, pairs, *notes, _verdict(pairs)]
 
 
 def _verdict(pairs: pd.DataFrame) -> str:

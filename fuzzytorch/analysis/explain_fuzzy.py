@@ -156,13 +156,12 @@ class FuzzyExplanation:
 
     def _numeric(self, names: Sequence[str]) -> list[int]:
         place = {name: i for i, name in enumerate(self.model.schema_.names)}
-        placed = self._placed
         if unknown := [name for name in names if name not in place]:
             raise ValueError(f"the model has no column named {unknown[0]!r}")
         return [
             place[name]
             for name in names
-            if isinstance(column := placed[place[name]], Partition) and not column.constant
+            if isinstance(column := self._placed[place[name]], Partition) and not column.constant
         ]
 
     def plot_memberships(self, columns: Sequence[str] | None = None) -> Any:
@@ -203,7 +202,7 @@ class FuzzyExplanation:
         if len(self._x):
             page.heading("Single predictions").text(
                 "Contributions sum to the lead over the runner-up: the log of the ratio of their "
-                "probabilities. The baseline is the lead of an average row, with all classes alike in weight."
+                "probabilities. The baseline is what an average row would get from the same prototypes."
             )
             for position in reasons.examples(
                 self._scores(self._fuzzifier(self._x[:200])).argmax(1).numpy(), rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import attrgetter, is_
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,14 @@ def held(module: nn.Module, name: str) -> Any:
     return getattr(module, name) if found is None else found
 
 
+class _Kept(NamedTuple):
+    contents: tuple[bytes, bytes]
+    fixed: tuple[Tensor, ...]
+    counted: list[Tensor]  # those of them that have a version
+    versions: list[int]
+    result: Tensor
+
+
 class Memo:
     """Saves a one-row CPU call from re-deriving its tables, which would be most of its time.
 
@@ -25,7 +33,7 @@ class Memo:
     """
 
     def __init__(self) -> None:
-        self._held: tuple[Any, tuple, list[Tensor], list[int], Tensor] | None = None
+        self._held: _Kept | None = None
 
     def __reduce__(self) -> tuple:
         return Memo, ()
@@ -37,10 +45,10 @@ class Memo:
         contents, last = (a.numpy().tobytes(), b.numpy().tobytes()), self._held
         if (
             last is None
-            or last[0] != contents
-            or not all(map(is_, last[1], fixed))
-            or [*map(_version, last[2])] != last[3]
+            or last.contents != contents
+            or not all(map(is_, last.fixed, fixed))
+            or [*map(_version, last.counted)] != last.versions
         ):
             counted = [tensor for tensor in fixed if not tensor.is_inference()]
-            last = self._held = (contents, fixed, counted, [*map(_version, counted)], derive())
-        return last[4]
+            last = self._held = _Kept(contents, fixed, counted, [*map(_version, counted)], derive())
+        return last.result

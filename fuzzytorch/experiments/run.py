@@ -172,17 +172,17 @@ class Run:
         )
         self._record("metrics.csv", metrics.to_csv(index=False))
         accuracy = metrics.groupby("model", sort=False)["accuracy"].mean().to_dict()
-        experiment = self.experiment
+        experiment, evaluation = self.experiment, self.experiment.evaluation
+        splitting = {
+            "evaluation.split": evaluation.split.value,
+            "evaluation.folds": evaluation.folds,
+            "evaluation.seed": evaluation.seed,
+        }
         result = {
             "data": experiment.data.name,
             "content": self.content,
             "task": self.task,
-            "reading": asdict(experiment.data)
-            | {
-                "evaluation.split": experiment.evaluation.split.value,
-                "evaluation.folds": experiment.evaluation.folds,
-                "evaluation.seed": experiment.evaluation.seed,
-            },
+            "reading": asdict(experiment.data) | splitting,
             "model": asdict(experiment.model),
             "seed": experiment.seed,
             "accuracy": accuracy,

@@ -166,9 +166,11 @@ def columns_of(like: Sequence[Column], geometry: Geometry) -> list[Column]:
 
 def _moved(s: FuzzySet, row: list[float], origin: float, scale: float) -> FuzzySet:
     left, right, _, _, left_rate, right_rate, power = row
-    rates = left_rate, right_rate if profile_of(s.profile).flanked else left_rate
+    flanked = profile_of(s.profile).flanked
+    rates = left_rate, right_rate if flanked else left_rate
     left_width, right_width = (
-        0.0 if abs(rate) > VERTICAL else 1 / (rate * scale) if rate else math.inf for rate in rates
+        0.0 if flanked and rate > VERTICAL else 1 / (rate * scale) if rate else math.inf
+        for rate in rates
     )
     edges = origin + left / scale, origin + right / scale
     return FuzzySet(s.profile, *edges, left_width, right_width, power, s.name)

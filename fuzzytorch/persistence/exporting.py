@@ -47,10 +47,8 @@ def export(model: Any, path: str | Path, dtype: torch.dtype | None = None) -> No
     if hasattr(model, "schema_"):
         width = model.n_features_in_
         columns = [{"name": c.name, "categories": c.categories} for c in model.schema_.columns]
-        classes, temperature = (
-            getattr(model, "classes_", torch.empty(0)).tolist(),
-            getattr(model, "temperature_", 1.0 if hasattr(model, "predict_proba") else None),
-        )
+        classes = getattr(model, "classes_", torch.empty(0)).tolist()
+        temperature = getattr(model, "temperature_", 1.0) if classes else None
         about = json.dumps(
             {"columns": columns, "classes": classes, "temperature": temperature}, default=str
         )

@@ -33,9 +33,8 @@ def copy_groups(X: Any, labels: np.ndarray) -> np.ndarray | None:
     if copied.sum() < FEWEST_COPIED:
         return None
     copied &= counts <= MOST_REPEATS * np.median(counts[copied])
-    disagreeing = np.bincount(groups, labels != labels[firsts][groups]) > 0
-    if (counts - 1)[copied].sum() < LEAST_SHARE * len(groups) or disagreeing[
-        copied
-    ].mean() > MOST_DISAGREEING:
+    disagreeing = (np.bincount(groups, labels != labels[firsts][groups]) > 0)[copied]
+    share = (counts - 1)[copied].sum() / len(groups)
+    if share < LEAST_SHARE or disagreeing.mean() > MOST_DISAGREEING:
         return None
     return np.where(copied[groups], firsts[groups], np.arange(len(groups)))

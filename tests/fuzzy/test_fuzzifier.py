@@ -132,3 +132,10 @@ def test_reused_tables_follow_buffers_written_in_place():
     for own, value in zip(layer.state_dict().values(), other.state_dict().values()):
         own.copy_(value)
     assert torch.equal(layer(x), other(x))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_sets_a_rounding_error_apart_can_be_read_back(shape):
+    peaks = [0.3, 0.1 + 0.2, 1, 2, 3]
+    (column,) = Fuzzifier.from_data([[peak] for peak in peaks], shape=shape).columns()
+    assert [s.centre for s in column.sets] == pytest.approx(peaks, abs=0.1)
