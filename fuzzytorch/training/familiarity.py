@@ -56,7 +56,7 @@ class Familiar(NamedTuple):
         """End sets saturate, so a value more than the whole range beyond it is looked for as well."""
         means, least, (low, high) = (part.to(x.device) for part in self)
         coded = torch.tensor(
-            [isinstance(column, Categories) for column in fuzzifier.placed], device=x.device
+            [isinstance(column, Categories) for column in fuzzifier.built_with], device=x.device
         )
         span = torch.where(coded | (high == low), torch.inf, high - low)
         parts = x.split(CHUNK_CELLS // max(means.shape) + 1)
