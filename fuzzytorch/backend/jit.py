@@ -53,6 +53,14 @@ def holding_gil(function: Callable[..., Any]) -> Any:
     return kernel(function, nogil=False)
 
 
+def entry_for(compiled: Any, *arguments: Any) -> Callable[..., Any]:
+    """A kernel's code for arguments of just these types, which it does not check.
+
+    Working out their types is a quarter of a tiny call.
+    """
+    return compiled.compile(tuple(map(compiled.typeof_pyval, arguments)))
+
+
 class _Fragment(JITCodeLibrary):
     """Code that is only linked into kernels. Numba would optimise and assemble it at every level."""
 

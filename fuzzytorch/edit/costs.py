@@ -357,18 +357,20 @@ class Costs:
 
 
 UNIT = Costs()
-_of_numbers = lru_cache(32)(Costs)
 
 
-# In both, the concrete types come first because they are much quicker to test.
-def _is_number(value: Any) -> bool:
-    return isinstance(value, (int, float, Real))
+@lru_cache(32)
+def _of_numbers(costs: tuple) -> Costs | None:
+    return Costs(*costs) if len(costs) == 3 and all(isinstance(c, Real) for c in costs) else None
 
 
 def as_costs(costs: Any) -> Costs:
     """From None, `Costs`, or the three numbers (insert, delete, substitute)."""
     if costs is None or isinstance(costs, Costs):
         return UNIT if costs is None else costs
-    if isinstance(costs, (tuple, Sequence)) and len(costs) == 3 and all(map(_is_number, costs)):
-        return _of_numbers(*costs)
+    try:  # the concrete type comes first because it is much quicker to test
+        if isinstance(costs, (tuple, Sequence)) and (found := _of_numbers(tuple(costs))):
+            return found
+    except TypeError:  # an item cannot be hashed
+        pass
     raise TypeError(f"costs must be Costs or (insert, delete, substitute), not {costs!r:.60}")

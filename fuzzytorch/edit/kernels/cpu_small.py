@@ -4,11 +4,13 @@ Each function returns None unless its input and its options are of the sort that
 """
 
 import threading
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor, from_numpy
 
+from fuzzytorch.backend.jit import entry_for
 from fuzzytorch.backend.scratch import BYTE, INDEX, INT32, aligned_empty
 from fuzzytorch.edit.costs import UNIT, Costs, as_costs
 from fuzzytorch.edit.encoding import LATIN_1, Encoded
@@ -45,7 +47,7 @@ class Plan(NamedTuple):
     rules: np.ndarray
     result: np.dtype
     is_blind: bool  # whether only equality matters, so that symbols may take any numbers
-    wholes: dict[Any, bool]  # the kernels that have been needed whole
+    entries: dict[Any, tuple[Any, bool | None]]  # by kernel: its code, and whether that is `whole`
 
 
 def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | None:
@@ -97,27 +99,33 @@ class _Work(threading.local):
 _PLAIN, _work = _plan(None, device="cpu"), _Work()
 
 
-def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *rest: Any) -> Any:
+@cache
+def _reader(kernel: Any) -> Any:
+    return entry_for(kernel, 0, 0, False, *_work.reading)
+
+
+def _run(score: Any, a: list, b: list, shape: Any, plan: Plan, *rest: Any) -> Any:
     """The distances. `rest` are further arrays for the kernel to fill."""
-    plan = _plan(cutoff, **options) if options or cutoff is not None else _PLAIN
-    if plan is None:
-        return None
-    kind, prices, rules, result, is_blind, wholes = plan
+    kind, prices, rules, result, is_blind, entries = plan
     work, out = _work.counts if kind else _work.sums, np.empty(shape, result)
     olds, news, paired, first = id(a), id(b), score is small.paired, a[0]
-    state, whole = UNREAD, wholes.get(score)
+    state, (entry, whole) = UNREAD, entries.get(score, (None, None))
     if is_blind and type(first) in _SEQUENCES:
-        state = small_reading.tokens(olds, news, paired, *_work.reading)
+        state = _reader(small_reading.tokens)(olds, news, paired, *_work.reading)
     elif is_blind and type(first) is str and first > "\xff":
-        state = small_reading.text(olds, news, paired, *_work.reading)
-    state = score(olds, news, state, kind, prices, rules, work, whole, out, *rest)
-    if state == NOT_LATIN_1 and is_blind:
-        state = small_reading.text(olds, news, paired, *_work.reading)
-        state = score(olds, news, state, kind, prices, rules, work, whole, out, *rest)
-    if state >= 0:
-        wholes[score] = True
-        state = score(olds, news, state, kind, prices, rules, work, True, out, *rest)
-    return out if state == DONE else None
+        state = _reader(small_reading.text)(olds, news, paired, *_work.reading)
+    while True:
+        job = olds, news, state, kind, prices, rules, work, whole, out, *rest
+        if entry is None:
+            entry, _ = entries[score] = entry_for(score, *job), whole
+        if (state := entry(*job)) == DONE:
+            return out
+        if state >= 0:
+            entry, whole = None, True
+        elif state == NOT_LATIN_1 and is_blind:
+            state = _reader(small_reading.text)(olds, news, paired, *_work.reading)
+        else:
+            return None
 
 
 def _listed(side: Any) -> Any:
@@ -127,32 +135,34 @@ def _listed(side: Any) -> Any:
     return side.tables.get(AS_TEXT, ()) if type(side) is Encoded else ()
 
 
-def _all_pairs(score: Any, a: Any, b: Any, k: int, cutoff: Any, options: Any, *rest: Any) -> Any:
+def matrix(
+    a: Any, b: Any, cutoff: Any, options: Any, score: Any = small.matrix, k: int = 0, *rest: Any
+) -> np.ndarray | None:
+    """Or with another kernel, `k` of each row."""
     if type(a) is not list or type(b) is not list:
         a, b = _listed(a), _listed(b)
     rows, columns = len(a), len(b)
     if rows + columns > MOST_STRINGS or not 0 < rows * columns <= MOST_PAIRS or k > columns:
         return None
-    return _run(score, a, b, (rows, k or columns), cutoff, options, *rest)
-
-
-def matrix(a: Any, b: Any, cutoff: Any, options: Any) -> np.ndarray | None:
-    return _all_pairs(small.matrix, a, b, 0, cutoff, options)
+    plan = _plan(cutoff, **options) if options or cutoff is not None else _PLAIN
+    return plan and _run(score, a, b, (rows, k or columns), plan, *rest)
 
 
 def nearest(a: Any, b: Any, k: int, cutoff: Any, options: Any) -> tuple[Tensor, Tensor] | None:
     if not 0 < (rows := len(_listed(a))) * k <= MOST_KEPT:
         return None
     indices = np.empty((rows, k), INDEX)
-    distances = _all_pairs(small.nearest, a, b, k, cutoff, options, indices)
+    distances = matrix(a, b, cutoff, options, small.nearest, k, indices)
     return None if distances is None else (from_numpy(distances), from_numpy(indices))
 
 
 def paired(a: Any, b: Any, cutoff: Any, options: Any) -> np.ndarray | None:
     if type(a) is not list or type(b) is not list:
         a, b = _listed(a), _listed(b)
-    few = 0 < len(a) == len(b) <= MOST_STRINGS // 2
-    return _run(small.paired, a, b, len(a), cutoff, options) if few else None
+    if not 0 < len(a) == len(b) <= MOST_STRINGS // 2:
+        return None
+    plan = _plan(cutoff, **options) if options or cutoff is not None else _PLAIN
+    return plan and _run(small.paired, a, b, len(a), plan)
 
 
 def within(a: Any, b: Any, radius: Any, options: Any) -> tuple[Tensor, ...] | None:
