@@ -30,6 +30,7 @@ from fuzzytorch.edit.problem import Problem
 FEWEST_FOR_LANES = 4
 FEWEST_CELLS_FOR_TABLE_LANES = 50_000
 SECONDS_TO_SPLIT, SECONDS_TO_PRICE = 5e-3, 3e-4
+FEWEST_TO_TURN, SECONDS_TO_TURN = 32, 1e-4
 MOST_WORKSPACE_BYTES = 512 << 20
 SHORTEST_TO_SIEVE, SHORTEST_TO_MIRROR = 12, 24  # on average
 CACHED_RESULTS = 1 << 17
@@ -253,9 +254,23 @@ def _in_two_parts(problem: Problem, backwards: bool, apart: np.ndarray) -> np.nd
     return out
 
 
+def _pads_less_backwards(problem: Problem) -> bool:
+    """Whether b's last block is so much the emptier that turning the result round is quicker."""
+    a, b = problem.a, problem.b
+    if (
+        not problem.counting
+        or len(a) < FEWEST_TO_TURN
+        or b.longest <= 64
+        or _mostly_beyond(problem)
+    ):
+        return False
+    forwards, backwards = _seconds_for_longest(problem, a, b), _seconds_for_longest(problem, b, a)
+    return forwards > 1.5 * backwards + 8e-9 * len(a) * len(b) + SECONDS_TO_TURN
+
+
 def matrix(problem: Problem) -> np.ndarray:
     rows, columns = len(problem.a), len(problem.b)
-    backwards = columns < min(rows, BLOCK_BYTES // 4)
+    backwards = columns < min(rows, BLOCK_BYTES // 4) or _pads_less_backwards(problem)
     queries, choices = (problem.b, problem.a) if backwards else (problem.a, problem.b)
     in_order = False
     if not _mostly_beyond(problem):
