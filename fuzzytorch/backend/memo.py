@@ -1,6 +1,7 @@
 """Reusing a tensor derived from parameters for as long as they hold the same values."""
 
 from collections.abc import Callable
+from ctypes import string_at
 from operator import attrgetter, is_
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from fuzzytorch.backend.recording import is_recorded
 
 _version = attrgetter("_version")
+_BESIDE = "made_from_it"
 
 
 def held(module: nn.Module, name: str) -> Any:
@@ -18,8 +20,13 @@ def held(module: nn.Module, name: str) -> Any:
     return getattr(module, name) if found is None else found
 
 
+def _is_plain(tensor: Tensor) -> bool:
+    """Whether its values are just the bytes at its address."""
+    return type(tensor) in (nn.Parameter, Tensor) and tensor.is_cpu and tensor.is_contiguous()
+
+
 class _Kept(NamedTuple):
-    contents: tuple[bytes, bytes]
+    contents: tuple[bytes, bytes, torch.dtype]
     fixed: tuple[Tensor, ...]
     counted: list[Tensor]  # those of them that have a version
     versions: list[int]
@@ -40,9 +47,11 @@ class Memo:
 
     def __call__(self, derive: Callable[[], Tensor], a: Tensor, b: Tensor, *fixed: Any) -> Tensor:
         """The result is shared, so it must not reach a user. `fixed` tensors are watched by version."""
-        if torch.is_grad_enabled() or is_recorded() or not a.is_cpu or a.dtype is torch.bfloat16:
+        if torch.is_grad_enabled() or is_recorded() or not (_is_plain(a) and _is_plain(b)):
             return derive()
-        contents, last = (a.numpy().tobytes(), b.numpy().tobytes()), self._held
+        # `numpy` would take several times as long.
+        contents = string_at(a.data_ptr(), a.nbytes), string_at(b.data_ptr(), b.nbytes), a.dtype
+        last = self._held
         if (
             last is None
             or last.contents != contents
@@ -51,4 +60,15 @@ class Memo:
         ):
             counted = [tensor for tensor in fixed if not tensor.is_inference()]
             last = self._held = _Kept(contents, fixed, counted, [*map(_version, counted)], derive())
+            vars(last.result)[_BESIDE] = None
         return last.result
+
+
+def beside[Made](tensor: Tensor, make: Callable[..., Made], *others: Any) -> Made:
+    """`make(tensor, *others)`; made only once for a `Memo`'s result, which never changes."""
+    attributes = vars(tensor)
+    if _BESIDE not in attributes:
+        return make(tensor, *others)
+    if attributes[_BESIDE] is None:
+        attributes[_BESIDE] = make(tensor, *others)
+    return attributes[_BESIDE]

@@ -138,7 +138,7 @@ class TableEstimator(BaseEstimator):
         ):
             x, rows = X.detach(), None
         else:
-            table: Any = as_csr(X) if thin else as_table(X, least_rows=0)
+            table: Any = as_csr(X, raw) if thin else as_table(X, least_rows=0)
             rows = table.index if isinstance(table, pd.DataFrame) else None
             if table.shape[1] != width and (rows is None or not schema.named):
                 raise ValueError(

@@ -46,8 +46,8 @@ def as_scipy(x: Tensor) -> sparse.csr_array:
     )
 
 
-def as_csr(X: Any) -> Tensor:
-    """Shares memory with a SciPy CSR matrix of floats whose entries are in order."""
+def as_csr(X: Any, raw: bool = False) -> Tensor:
+    """Shares memory with a SciPy CSR matrix of floats whose entries are in order. If `raw`, they may be NaN."""
     if X.ndim != 2 or not X.shape[1] or getattr(X.dtype, "kind", "") == "c":
         raise ValueError(
             f"sparse X must be real (rows, features), not {tuple(X.shape)} of {X.dtype}"
@@ -57,7 +57,7 @@ def as_csr(X: Any) -> Tensor:
         X = X.copy()
         X.sum_duplicates()
     values = X.data if X.dtype in (np.float32, np.float64) else X.data.astype(np.float64)
-    if not np.isfinite(values.sum()) and (bad := ~np.isfinite(values)).any():
+    if not (raw or np.isfinite(values.sum())) and (bad := ~np.isfinite(values)).any():
         raise ValueError(
             f"X has NaN or an infinite value in row {X.indptr.searchsorted(bad.argmax(), 'right') - 1}"
         )

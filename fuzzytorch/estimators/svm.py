@@ -147,7 +147,7 @@ class _SupportVectorMachine(TableEstimator):
         if type(layer) is not nn.Identity or not isinstance(machine, svm.LinearSVM):
             return self._apply(X, _in_parts)
         # Where every column reaches a score, a bad value shows there, which saves a pass.
-        raw = bool(machine.weight[0].all())
+        raw = inputs.is_sparse(X) or bool(machine.weight[0].all())
         values = self._apply(X, lambda _, x: machine.infer(x), raw)
         if raw and not math.isfinite((values if values.ndim == 1 else values[:, 0]).sum()):
             self.encode(X)  # names the cell

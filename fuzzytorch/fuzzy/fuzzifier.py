@@ -160,7 +160,9 @@ class Fuzzifier(Structured):
         if x.device != device or (weight is not None and weight.device != device):
             raise ValueError(f"x is on {x.device}, and the model must be there too")
         if weight is not None and (
-            weight.shape[1:] != (self.out_features,) or not len(weight) or len(weight) % maximum_of
+            (shape := weight.shape)[1:] != (self.out_features,)
+            or not shape[0]
+            or shape[0] % maximum_of
         ):
             raise ValueError(
                 f"weight must be (a multiple of {maximum_of}, {self.out_features}), "

@@ -163,3 +163,10 @@ def test_a_few_rows_meet_the_kernel_as_many_do():
     half = model.fit(spread, np.arange(300) % 3).module_.half()
     x = model.encode(spread).half()
     torch.testing.assert_close(half(x[:2]), half(x)[:2], atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_sparse_value_is_named_though_its_weight_is_0(bad):
+    model = ft.SupportVectorClassifier().fit(sparse.csr_array([[1.0, 0], [-1, 0]]), [0, 1])
+    with pytest.raises(ValueError, match="infinite value in row 1"):
+        model.predict(sparse.csr_array([[1.0, 0], [1, bad]]))

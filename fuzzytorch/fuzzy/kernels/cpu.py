@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fuzzytorch.backend.lanes import FOUR, NARROW, REGISTER_BYTES, VECTOR_BYTES
+from fuzzytorch.backend.memo import beside
 from fuzzytorch.backend.scratch import scratch
 from fuzzytorch.backend.team import ALONE, Team, team_for
 from fuzzytorch.backend.threads import share
@@ -24,7 +25,7 @@ COPY_BYTES = 4 << 20
 def _source(x: Tensor, start: int, stop: int, dtype: torch.dtype) -> Source:
     """Those rows, copied only if their layout or type demands it."""
     if x.dtype == dtype and x.is_contiguous():
-        return x.numpy(force=True)[start:stop].ravel(), x.shape[1], 1
+        return x.numpy(force=x.requires_grad)[start:stop].ravel(), x.shape[1], 1
     part = x.detach()[start:stop]
     if x.dtype != dtype or 1 not in x.stride() or not len(part):
         return part.to(dtype).contiguous().numpy().ravel(), x.shape[1], 1
@@ -55,12 +56,20 @@ def _spread[Result](
     return share(run, rows, pooled, multiple=block, largest=largest, repeatable=repeatable)
 
 
+def _array(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy())
+
+
+def _sets(table: Tensor, frame: Tensor, layout: Layout) -> tuple[np.ndarray, ...]:
+    """They may be kept, so they are copies: `share_memory_` frees what a view would point to."""
+    return tuple([part.numpy().copy() for part in (frame, table, layout.members, layout.spans)])
+
+
 def _model(
     frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None
 ) -> tuple[np.ndarray, ...]:
-    matrix = table[:0] if weight is None else weight
-    parts = frame, table, layout.members, layout.spans, matrix
-    return tuple([np.ascontiguousarray(part.numpy()) for part in parts])
+    sets = beside(table, _sets, frame, layout)
+    return *sets, sets[1][:0] if weight is None else beside(weight, _array)
 
 
 def _buffers(

@@ -63,4 +63,6 @@ def build_layout(columns: Sequence[Sequence[Any]]) -> Layout:
 
 def reading_type(x: Tensor, table: Tensor) -> torch.dtype:
     """The type in which a column's origin is subtracted: wide enough to hold `x` exactly."""
+    if x.dtype is table.dtype:
+        return x.dtype
     return torch.promote_types(x.dtype if x.is_floating_point() else torch.float64, table.dtype)

@@ -4,6 +4,7 @@ Each kernel takes `dense` (matrix, centre) and `sparse` (starts, columns, values
 None. Sums are in float64 whatever the data's type.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fuzzytorch.backend.tiles import register_lanes
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.svm.kernels import formulas
 
+ONE = np.uint64(1)
 AHEAD = 4  # rows that are being fetched while one is worked on
 # Longer steps speed a slow descent and slow a quick one, so they start after this many passes.
 OVERSTEP, PASSES_BEFORE_OVERSTEP = 1.5, 12
@@ -30,6 +32,20 @@ INTERCEPT, BALANCE, DUAL, IN_PLAY, RHO, GENTLE = range(6)
 RESTING, LAST_JUMP, WHOLE_GAP, WHOLE_VISITS, GAP, VISITS = range(6, 12)
 
 
+@partial(subroutine, fastmath={"contract"})
+def _sparse_dot(sparse: Any, i: int, w: Any) -> float:
+    """Two plain sums. LLVM would vectorise one with gathers, which takes twice as long."""
+    starts, columns, values = sparse
+    at, end, even, odd = np.uint64(starts[i]), np.uint64(starts[i + 1]), 0.0, 0.0
+    while at + ONE < end:
+        even += values[at] * w[np.uint32(columns[at])]
+        odd += values[at + ONE] * w[np.uint32(columns[at + ONE])]
+        at += ONE + ONE
+    if at < end:
+        even += values[at] * w[np.uint32(columns[at])]
+    return even + odd
+
+
 @summing
 def _dot(dense: Any, sparse: Any, i: int, w: Any) -> float:
     total = 0.0
@@ -38,9 +54,7 @@ def _dot(dense: Any, sparse: Any, i: int, w: Any) -> float:
         for j in range(len(row)):
             total += (row[j] - centre[j]) * w[j]
     if sparse is not None:
-        starts, columns, values = sparse
-        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            total += values[at] * w[np.uint32(columns[at])]
+        total += _sparse_dot(sparse, i, w)
     return total
 
 
