@@ -17,8 +17,8 @@ from fuzzytorch.edit.kernels import bit_columns
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, advance, first_column, net_rise
 from fuzzytorch.edit.kernels.bit_masks import FIRST_SYMBOL, LONG_BYTES, LONG_WORD, OWN_BITS
 
-# A long block takes four columns at a time: as busy as four times the lanes, with fewer to fill.
-TOGETHER, ALONE = (0, 0, 0, 0), (0,)
+# A long block takes several columns at a time: as busy as four registers of lanes, with fewer to fill.
+TOGETHER, ALONE = (0,) * (BLOCK_BYTES // LONG_BYTES), (0,)
 
 
 def _load(memory: Memory, byte: Vector, dtype: Any, size: int) -> Vector:

@@ -15,8 +15,8 @@ from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
 OWN_BITS, FIRST_SYMBOL = 1, 2
 # Choices of over 64 symbols take several of these words, which waste less than wider ones.
 LONG_WORD = 32
-
-LONG_BYTES = REGISTER_BYTES
+# Few lanes are soon filled by uneven choices, but with under 16 those of one length are slower.
+LONG_BYTES = min(2 * REGISTER_BYTES, 64)
 
 
 @inlined
