@@ -17,6 +17,7 @@ OWN_BITS, FIRST_SYMBOL = 1, 2
 LONG_WORD = 32
 # Few lanes are soon filled by uneven choices, but with under 16 those of one length are slower.
 LONG_BYTES = min(2 * REGISTER_BYTES, 64)
+LONG_LANES = 8 * LONG_BYTES // LONG_WORD
 
 
 @inlined

@@ -13,6 +13,7 @@ from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import LATIN_1, Encoded, comparable
 from fuzzytorch.edit.kernels import bit_routes, bit_stream, bit_strips, cpu_pairs, sieve
 from fuzzytorch.edit.kernels.bit_columns import WAITING, bound_at
+from fuzzytorch.edit.kernels.bit_masks import LONG_LANES
 from fuzzytorch.edit.problem import Problem
 
 # Streaming is the quicker for queries of so many symbols in all, or so many times the choices.
@@ -66,6 +67,18 @@ class Counter:
         """Nanoseconds for every pair by itself, to set against a sweep."""
         return CAUTION * len(self.a) * len(self.b) * bit_routes.for_a_pair(*self.sizes, self.bound)
 
+    def _few_repay_a_sweep(self) -> bool:
+        """Its blocks are a quarter as wide as those of strips, and it skips nothing among so few."""
+        a, (columns, _, longest) = self.sizes
+        padded = columns + -columns % LONG_LANES
+        mean = longest if columns <= LONG_LANES else self.sizes[1][1] // columns
+        sweeping = bit_routes.by_sweep(
+            len(self.kind), a, (padded, padded * mean, longest), self.bound, True
+        )
+        strips, pairs = self._quickest(self.sizes)[0], self._by_pairs() / CAUTION
+        # Long pairs go to a wavefront, which beats their estimate.
+        return sweeping < (strips / 1.3 if strips < pairs else pairs / 2.5)
+
     def beats_sorting(self, whole: bool) -> bool:
         """A sweep skips much, unless the `whole` matrix is wanted."""
         (rows, symbols, _), (columns, _, _) = self.sizes
@@ -73,7 +86,7 @@ class Counter:
             steps = symbols + rows
             return steps <= MOST_STREAMED_SYMBOLS or steps * columns <= MOST_STREAMED_STEPS
         if rows <= MOST_QUERIES_BY_PAIRS or columns <= MOST_CHOICES_BY_PAIRS:
-            return True
+            return self.problem.limit < math.inf or not self._few_repay_a_sweep()
         sweeping = bit_routes.by_sweep(len(self.kind), *self.sizes, self.bound, whole)
         return min(self._quickest(self.sizes)[0], self._by_pairs()) < sweeping
 
