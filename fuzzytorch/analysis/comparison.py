@@ -62,7 +62,7 @@ class Comparison:
                 yield f"On {data}", [pairs, _verdict(pairs)]
         # Other splits or columns of the same rows are no new evidence, so they are averaged.
         means = pd.DataFrame(
-            (run.source, run.content, run.model, run.folds["accuracy"].mean()) for run in self.runs
+            (run.source, run.task, run.model, run.folds["accuracy"].mean()) for run in self.runs
         )
         if means[[0, 2]].nunique().min() > 1:
             yield _over_data_sets(means.pivot_table(3, [0, 1], 2).dropna().groupby(level=0).mean())

@@ -11,7 +11,7 @@ class Run(NamedTuple):
     data: str
     model: str
     seeded: str  # the model's name, with its seed if that varies
-    content: str  # the same for the same rows and columns, however they were split
+    task: str  # the same for the same rows, columns and folds
     source: str  # the same for any columns of one file
     folds: pd.DataFrame
     predictions: pd.DataFrame
@@ -63,6 +63,6 @@ def read_runs(folder: Path) -> list[Run]:
             content, contents.setdefault((Path(path) if path else content, labels), content)
         )
         runs[data, seeded] = Run(
-            data, model, seeded, content, source, pd.DataFrame(result["folds"]), predictions
+            data, model, seeded, result["task"], source, pd.DataFrame(result["folds"]), predictions
         )
     return [runs[names] for names in sorted(runs)]
