@@ -360,8 +360,10 @@ UNIT = Costs()
 
 
 @lru_cache(32)
-def _of_numbers(costs: tuple) -> Costs | None:
-    return Costs(*costs) if len(costs) == 3 and all(isinstance(c, Real) for c in costs) else None
+def _of_numbers(costs: tuple) -> Costs:
+    if len(costs) != 3 or not all(isinstance(cost, Real) for cost in costs):
+        raise TypeError  # which is not cached, as equal numbers of a good type may follow
+    return Costs(*costs)
 
 
 def as_costs(costs: Any) -> Costs:
@@ -369,8 +371,8 @@ def as_costs(costs: Any) -> Costs:
     if costs is None or isinstance(costs, Costs):
         return UNIT if costs is None else costs
     try:  # the concrete type comes first because it is much quicker to test
-        if isinstance(costs, (tuple, Sequence)) and (found := _of_numbers(tuple(costs))):
-            return found
-    except TypeError:  # an item cannot be hashed
+        if isinstance(costs, (tuple, Sequence)):
+            return _of_numbers(tuple(costs))
+    except TypeError:
         pass
     raise TypeError(f"costs must be Costs or (insert, delete, substitute), not {costs!r:.60}")

@@ -1,4 +1,5 @@
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -89,3 +90,10 @@ def test_a_script_reads_as_a_list():
     assert script == steps == script[:] and script[-1] == steps[-1] and repr(script) == repr(steps)
     assert pickle.loads(pickle.dumps(script)) == script and not edit.align("", "")
     assert repr(edit.align([1], [1.0])[0].new) == "1.0"
+
+
+def test_refused_costs_do_not_spoil_equal_ones():
+    for bad in (Decimal(17), 19, 23), ([17], 19, 23), (17, 19), "abc":
+        with pytest.raises(TypeError, match="costs must be"):
+            edit.paired(["a"], ["ab"], costs=bad)
+    assert edit.paired(["a"], ["ab"], costs=(17, 19, 23)).tolist() == [17]

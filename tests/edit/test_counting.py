@@ -13,10 +13,12 @@ from fuzzytorch.edit.kernels import (
     bit_front,
     bit_routes,
     bit_strips,
+    cpu,
     cpu_counts,
     cpu_rows,
     diagonals,
 )
+from fuzzytorch.edit.problem import Problem
 from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared
 
 process = pytest.importorskip("rapidfuzz.process")
@@ -43,6 +45,7 @@ KINDS = {
         (70, 40, 250, 260, CYRILLIC),
         (20, 70, 0, 700, LATIN),
         (14, 14, 65, 2500, LATIN),
+        (5, 12, 1400, 1500, CHINESE),
     ],
     ids=lambda value: str(value)[:4] if isinstance(value, int) else "",
 )
@@ -206,3 +209,14 @@ def test_scripts_by_bits_are_those_of_the_table(longest, alphabet):
     for old, new in zip(a[::6], b[::6]):
         found, expected = edit.align(old, new), edit.align(old, new, costs=as_table)
         assert (found, found.distance) == (expected, expected.distance)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_few_long_choices_among_short_ones_turn_the_matrix(kind):
+    random.seed(0)
+    costs, scorer, each = KINDS[kind]
+    a = family(300, 5, 30, LATIN)
+    b = family(100, 5, 30, LATIN) + family(2, 3000, 4000, LATIN)
+    assert cpu._pads_less_backwards(Problem(a, b, costs=costs))
+    expected = process.cdist(a, b, scorer=scorer.distance).astype(int) * each
+    assert_array_equal(edit.cdist(a, b, costs=costs), expected)

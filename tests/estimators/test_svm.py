@@ -165,8 +165,10 @@ def test_a_few_rows_meet_the_kernel_as_many_do():
     torch.testing.assert_close(half(x[:2]), half(x)[:2], atol=0.01, rtol=0)
 
 
+@pytest.mark.parametrize("labels", ["aab", "abc"])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_a_bad_sparse_value_is_named_though_its_weight_is_0(bad):
-    model = ft.SupportVectorClassifier().fit(sparse.csr_array([[1.0, 0], [-1, 0]]), [0, 1])
+def test_a_bad_sparse_value_is_named_though_its_weight_is_0(bad, labels):
+    rows = sparse.csr_array([[1.0, 0], [0, 0], [-1, 0]])
+    model = ft.SupportVectorClassifier().fit(rows, list(labels))
     with pytest.raises(ValueError, match="infinite value in row 1"):
         model.predict(sparse.csr_array([[1.0, 0], [1, bad]]))

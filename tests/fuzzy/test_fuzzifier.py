@@ -110,6 +110,16 @@ def test_reused_tables_follow_swapped_buffers_and_are_never_handed_out():
     assert torch.equal(model(x), before)
 
 
+@torch.no_grad()
+def test_reused_tables_outlive_a_move_to_shared_memory():
+    x = torch.randn(9, 300)
+    model = FuzzyProjection(Fuzzifier.from_data(x, 3), 2)
+    before = model(x)
+    model.share_memory()
+    _in_freed_memory = [torch.zeros_like(part) for part in model.buffers() for _ in range(20)]
+    assert torch.equal(model(x), before)
+
+
 def test_a_frozen_model_passes_gradients_after_inference_mode_and_learns_when_thawed():
     model, x = FuzzyProjection(Fuzzifier(3), 2).requires_grad_(False), torch.randn(9, 3)
     with torch.inference_mode():

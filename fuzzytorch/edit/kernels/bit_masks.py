@@ -38,9 +38,8 @@ def plan_blocks(choices: Any, seen: Any, starts: Any, sizes: Any) -> int:
     while first < len(order):
         bits, rows, stop = word_bits(lengths[first]), FIRST_SYMBOL, first
         lanes = (BLOCK_BYTES if lengths[first] <= 64 else LONG_BYTES) * 8 // bits
-        if (
-            lengths[first] > 64
-        ):  # a block costs what its longest does, so the last ones are the full ones
+        # A block costs what its longest does, so the last ones are the full ones.
+        if lengths[first] > 64:
             lanes = (len(order) - first - 1) % lanes + 1
         # Like lengths keep a band narrow, but the last few are too few to fill several blocks.
         most = (32 if first + lanes >= len(order) else 2) * lengths[first] + bits
