@@ -98,5 +98,5 @@ def test_files_with_one_name_stay_apart_and_one_models_ablation_is_left_out(
     command(*run, "model=closed_form,logistic")
     before = command("compare", "multirun").out.partition("Over the 2 data sets")[2]
     command(*run, "model=logistic", "data.drop=[pulse]")
-    command(*run, "model=logistic", "evaluation.folds=2")
+    command(*run, "model=logistic", "evaluation.folds=3")
     assert before and command("compare", "multirun").out.endswith(before)
