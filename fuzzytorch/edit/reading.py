@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 LONGEST = 10_000_000
 FIRST_DISTINCT_TOKENS = 1 << 13
 # So little text is read afresh sooner than a search of its encoding is made ready.
-AS_TEXT, MOST_KEPT_AS_TEXT = "text", 2500
+AS_TEXT, MOST_KEPT_AS_TEXT = "text", 7000
 
 
 def _from_text(strings: list, raw: bool) -> Encoded | None:

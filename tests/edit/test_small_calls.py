@@ -14,7 +14,7 @@ from fuzzytorch import edit
 from fuzzytorch.edit import Costs
 from fuzzytorch.edit.kernels import cpu_small
 from fuzzytorch.edit.kernels.small_work import MOST_STRINGS
-from tests.edit.families import prepared
+from tests.edit.families import LATIN, family, prepared
 
 
 def some_words(count, longest, letters="xyabé"):
@@ -165,3 +165,14 @@ def test_used_costs_copy_and_pickle_as_fresh_ones():
     edit.paired(["a"], ["b"], costs=costs)
     assert len(pickle.dumps(costs)) < 10_000
     assert edit.paired(["a"], ["b"], costs=copy.deepcopy(costs)).item() == 0.5
+
+
+@pytest.mark.parametrize(("rows", "costs"), [(30, None), (2, (1, 2, 2))])
+def test_an_encoded_list_is_swept_once_the_job_is_large(rows, costs):
+    random.seed(0)
+    choices = family(800, 40, 60, LATIN)
+    encoded, queries, options = edit.encode(choices), choices[:rows], {"costs": costs}
+    assert cpu_small.nearest(queries[:1], encoded, 3, None, {}) is not None
+    assert cpu_small.nearest(queries, encoded, 3, None, options) is None
+    found, expected = (edit.topk(queries, side, 3, **options) for side in (encoded, choices))
+    assert all(map(torch.equal, found, expected))

@@ -33,6 +33,7 @@ from fuzzytorch.edit.problem import Problem
 from fuzzytorch.edit.reading import AS_TEXT
 
 MOST_PLANS = 64
+MOST_STEPS_AS_TEXT = 1 << 20
 _SEQUENCES = list, tuple
 FLOAT32: np.dtype = np.dtype(np.float32)
 # What holds for the longest strings, such as the result's type, holds for all.
@@ -135,12 +136,23 @@ def _listed(side: Any) -> Any:
     return side.tables.get(AS_TEXT, ()) if type(side) is Encoded else ()
 
 
+def _repays_a_sweep(queries: int, choices: Encoded, options: Any) -> bool:
+    """An encoded collection keeps what a sweep needs, so that one pays sooner."""
+    symbols = len(choices.ids)
+    # With weights, a symbol takes a step for about every two of a query's.
+    each = 1 if options.get("costs") is None else symbols // (2 * len(choices) + 1) + 1
+    return queries * symbols * each > MOST_STEPS_AS_TEXT
+
+
 def matrix(
     a: Any, b: Any, cutoff: Any, options: Any, score: Any = small.matrix, k: int = 0, *rest: Any
 ) -> np.ndarray | None:
     """Or with another kernel, `k` of each row."""
     if type(a) is not list or type(b) is not list:
-        a, b = _listed(a), _listed(b)
+        a = _listed(a)
+        if type(b) is Encoded and cutoff is None and _repays_a_sweep(len(a), b, options):
+            return None
+        b = _listed(b)
     rows, columns = len(a), len(b)
     if rows + columns > MOST_STRINGS or not 0 < rows * columns <= MOST_PAIRS or k > columns:
         return None
