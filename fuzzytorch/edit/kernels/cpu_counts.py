@@ -88,7 +88,8 @@ class Counter:
         if rows <= MOST_QUERIES_BY_PAIRS or columns <= MOST_CHOICES_BY_PAIRS:
             return self.problem.limit < math.inf or not self._few_repay_a_sweep()
         sweeping = bit_routes.by_sweep(len(self.kind), *self.sizes, self.bound, whole)
-        return min(self._quickest(self.sizes)[0], self._by_pairs()) < sweeping
+        # A near tie goes to the sweep: on Intel's cores, strips take up to twice their estimate.
+        return min(1.15 * self._quickest(self.sizes)[0], self._by_pairs()) < sweeping
 
     def sieved(self, whole: bool, spare: int) -> np.ndarray | None:
         """The flat matrix and that much room, if a sieve leaves so few pairs that it beats a sweep."""
