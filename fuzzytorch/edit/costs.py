@@ -359,10 +359,10 @@ class Costs:
 UNIT = Costs()
 
 
-@lru_cache(32)
-def _of_numbers(costs: tuple) -> Costs:
+@lru_cache(32, typed=True)
+def _of_numbers(*costs: Any) -> Costs:
     if len(costs) != 3 or not all(isinstance(cost, Real) for cost in costs):
-        raise TypeError  # which is not cached, as equal numbers of a good type may follow
+        raise TypeError
     return Costs(*costs)
 
 
@@ -372,7 +372,7 @@ def as_costs(costs: Any) -> Costs:
         return UNIT if costs is None else costs
     try:  # the concrete type comes first because it is much quicker to test
         if isinstance(costs, (tuple, Sequence)):
-            return _of_numbers(tuple(costs))
+            return _of_numbers(*costs)
     except TypeError:
         pass
     raise TypeError(f"costs must be Costs or (insert, delete, substitute), not {costs!r:.60}")

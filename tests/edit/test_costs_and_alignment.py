@@ -97,3 +97,9 @@ def test_refused_costs_do_not_spoil_equal_ones():
         with pytest.raises(TypeError, match="costs must be"):
             edit.paired(["a"], ["ab"], costs=bad)
     assert edit.paired(["a"], ["ab"], costs=(17, 19, 23)).tolist() == [17]
+
+
+def test_accepted_costs_do_not_admit_equal_ones():
+    edit.paired(["a"], ["ab"], costs=(17, 19, 23))
+    with pytest.raises(TypeError, match="costs must be"):
+        edit.paired(["a"], ["ab"], costs=(Decimal(17), 19, 23))

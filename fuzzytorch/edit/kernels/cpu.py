@@ -31,6 +31,7 @@ FEWEST_FOR_LANES = 4
 FEWEST_CELLS_FOR_TABLE_LANES = 50_000
 SECONDS_TO_SPLIT, SECONDS_TO_PRICE = 5e-3, 3e-4
 FEWEST_TO_TURN, SECONDS_TO_TURN = 32, 1e-4
+SECONDS_TO_MOVE = 8e-9  # one result to its place
 MOST_WORKSPACE_BYTES = 512 << 20
 SHORTEST_TO_SIEVE, SHORTEST_TO_MIRROR = 12, 24  # on average
 CACHED_RESULTS = 1 << 17
@@ -228,7 +229,7 @@ def _stragglers(problem: Problem, queries: Encoded, choices: Encoded) -> np.ndar
     few, longest = cpu_counts.MOST_CHOICES_BY_PAIRS, choices.longest
     seconds = _seconds_for_longest(problem, queries, choices)
     splits = 3 if 4 * queries.longest > longest else 1  # each part may need splitting again
-    splitting = splits * SECONDS_TO_SPLIT + 8e-9 * len(queries) * len(choices)
+    splitting = splits * SECONDS_TO_SPLIT + SECONDS_TO_MOVE * len(queries) * len(choices)
     if seconds < splitting or len(choices) <= few or len(choices.ids) > 16 * longest:
         return None
     usual = choices.lengths[choices.by_length[-few - 1]]
@@ -265,7 +266,7 @@ def _pads_less_backwards(problem: Problem) -> bool:
     ):
         return False
     forwards, backwards = _seconds_for_longest(problem, a, b), _seconds_for_longest(problem, b, a)
-    return forwards > 1.5 * backwards + 8e-9 * len(a) * len(b) + SECONDS_TO_TURN
+    return forwards > 1.5 * backwards + SECONDS_TO_MOVE * len(a) * len(b) + SECONDS_TO_TURN
 
 
 def matrix(problem: Problem) -> np.ndarray:

@@ -105,8 +105,11 @@ def _reader(kernel: Any) -> Any:
     return entry_for(kernel, 0, 0, False, *_work.reading)
 
 
-def _run(score: Any, a: list, b: list, shape: Any, plan: Plan, *rest: Any) -> Any:
+def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *rest: Any) -> Any:
     """The distances. `rest` are further arrays for the kernel to fill."""
+    plan = _plan(cutoff, **options) if options or cutoff is not None else _PLAIN
+    if plan is None:
+        return None
     kind, prices, rules, result, is_blind, entries = plan
     work, out = _work.counts if kind else _work.sums, np.empty(shape, result)
     olds, news, paired, first = id(a), id(b), score is small.paired, a[0]
@@ -156,8 +159,7 @@ def matrix(
     rows, columns = len(a), len(b)
     if rows + columns > MOST_STRINGS or not 0 < rows * columns <= MOST_PAIRS or k > columns:
         return None
-    plan = _plan(cutoff, **options) if options or cutoff is not None else _PLAIN
-    return plan and _run(score, a, b, (rows, k or columns), plan, *rest)
+    return _run(score, a, b, (rows, k or columns), cutoff, options, *rest)
 
 
 def nearest(a: Any, b: Any, k: int, cutoff: Any, options: Any) -> tuple[Tensor, Tensor] | None:
@@ -171,10 +173,8 @@ def nearest(a: Any, b: Any, k: int, cutoff: Any, options: Any) -> tuple[Tensor, 
 def paired(a: Any, b: Any, cutoff: Any, options: Any) -> np.ndarray | None:
     if type(a) is not list or type(b) is not list:
         a, b = _listed(a), _listed(b)
-    if not 0 < len(a) == len(b) <= MOST_STRINGS // 2:
-        return None
-    plan = _plan(cutoff, **options) if options or cutoff is not None else _PLAIN
-    return plan and _run(small.paired, a, b, len(a), plan)
+    few = 0 < len(a) == len(b) <= MOST_STRINGS // 2
+    return _run(small.paired, a, b, len(a), cutoff, options) if few else None
 
 
 def within(a: Any, b: Any, radius: Any, options: Any) -> tuple[Tensor, ...] | None:
