@@ -19,9 +19,10 @@ from fuzzytorch.persistence.files import save
 from fuzzytorch.tables.inference import MANY_NUMBERS
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.tables.writer import check_output
-from fuzzytorch.training.copies import copy_groups
+from fuzzytorch.training.copies import row_numbers
 
 # Folds are held out in turn until this many rows have been tested.
+FEW_REPEATS, SMALL_FALL = 0.05, 0.01
 ENOUGH_TEST_ROWS = 1000
 MOST_COLUMNS_LISTED = 40
 _FOR_TABLES = ("balanced", "categorical", "numeric")
@@ -90,18 +91,32 @@ def _describe_columns(model: Any) -> None:
         )
 
 
+def _on_new_rows(hits: np.ndarray, repeats: np.ndarray) -> str:
+    """Whether later rows will repeat these too is for the user to say, so both figures are given."""
+    new = hits[~repeats]
+    if repeats.mean() < FEW_REPEATS or not len(new) or hits.mean() - new.mean() < SMALL_FALL:
+        return ""
+    return (
+        f"\n{repeats.mean():.0%} of those rows equal one that was learned from; on the other "
+        f"{len(new):,} it is {new.mean():.1%}."
+    )
+
+
 def _held_out_report(
     estimator: Any, X: Any, y: np.ndarray, groups: Any, subject: str | None, seed: int
 ) -> str:
     right: list[np.ndarray] = []
     rows: list[np.ndarray] = []
-    apart = copy_groups(X, y) if groups is None else groups
-    for train, test in held_out_folds(y, apart, 5, seed):
+    repeats: list[np.ndarray] = []
+    strings = hasattr(estimator, "n_neighbors")
+    folds, numbers = held_out_folds(X, y, groups, strings, 5, seed), row_numbers(X, strings)
+    for train, test in folds.splits:
         wanted: Any = getattr(estimator, "n_neighbors", "auto")
         if sum(map(len, rows)) < ENOUGH_TEST_ROWS and (wanted == "auto" or wanted <= len(train)):
             model = fit_rows(clone(estimator), X, y, groups, train)
             right.append(model.predict(take_rows(X, test)) == y[test])
             rows.append(test)
+            repeats.append(np.isin(numbers[test], numbers[train]))
     if not rows:
         return (
             "Held-out accuracy: not measured; there are too few rows or subjects to hold any out."
@@ -109,10 +124,11 @@ def _held_out_report(
     hits, tested = np.concatenate(right), np.concatenate(rows)
     commonest = np.unique(y[tested], return_counts=True)[1].max() / len(tested)
     whole = f", whole values of {subject!r} at a time" if subject else ""
-    whole += ", each with its copies" * (apart is not groups)
+    whole += ", each with its copies" * folds.keep_copies_together
     return (
         f"Held-out accuracy: {hits.mean():.1%} on {len(hits):,} rows{whole} "
         f"(always guessing the commonest label: {commonest:.1%})."
+        + _on_new_rows(hits, np.concatenate(repeats))
     )
 
 

@@ -5,7 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fuzzytorch.backend.before_torch import thread_count
-from fuzzytorch.backend.choice import HAS_TRITON, gpu_repays, resolve_backend, resolve_device
+from fuzzytorch.backend.choice import (
+    HAS_TRITON,
+    Device,
+    gpu_repays,
+    resolve_backend,
+    resolve_device,
+)
 from fuzzytorch.backend.memory import MOST_GPU_SCRATCH
 from fuzzytorch.edit.problem import Problem
 
@@ -23,6 +29,13 @@ def kernel_backend(backend: str, device: torch.device) -> str:
     if (backend := resolve_backend(backend, device)) == "torch":
         raise ValueError("edit distance runs on Numba on the CPU, or on Triton on CUDA")
     return backend
+
+
+def kernel_device(asked: Device, may_fall_back: bool) -> torch.device:
+    """Edit distance has no torch back end, so where Triton cannot start it falls back on the CPU."""
+    device = resolve_device(asked)
+    stranded = may_fall_back and resolve_backend("auto", device) == "torch"
+    return resolve_device("cpu") if stranded else device
 
 
 def _gpu_is_quicker(problem: Problem, paired: bool, results: int) -> bool:
@@ -51,7 +64,5 @@ def triton_device(problem: Problem, paired: bool = False, results: int = 0) -> t
             asked = str(problem.home)
     if asked == "cpu" and backend in ("auto", "numba"):
         return None
-    device = resolve_device(asked)
-    if problem.device == backend == "auto" and resolve_backend(backend, device) == "torch":
-        return None
+    device = kernel_device(asked, problem.device == backend == "auto")
     return device if kernel_backend(backend, device) == "triton" else None

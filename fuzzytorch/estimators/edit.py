@@ -79,11 +79,11 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """With `groups`, such as writers, costs are learned from neighbours in other groups."""
-        return self.fit_in(plain_loop, X, y, groups)
+        return self.fit_in(plain_loop, X, y, groups=groups)
 
-    def fit_in(self, loop: Loop, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit_in(self, loop: Loop, X: Any, y: Any, *, groups: Any = None) -> Self:
         resolve_device(self.device)
         normalisation_of(self.normalisation)
         if self.weights not in ("distance", "uniform"):

@@ -1,28 +1,36 @@
 """Fitting and testing any estimator on folds."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 
+from fuzzytorch.training.copies import copy_groups
 from fuzzytorch.training.loop import Loop
 from fuzzytorch.training.splits import assign_folds, confined_to_a_fold
 
 
+class Folds(NamedTuple):
+    splits: list[tuple[np.ndarray, np.ndarray]]  # training rows and test rows
+    keep_copies_together: bool
+
+
 def held_out_folds(
-    y: np.ndarray, groups: Any, count: int, seed: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(training rows, test rows): stratified, or by whole groups. Empty if no class is in two folds.
+    X: Any, y: np.ndarray, groups: Any, strings: bool, count: int, seed: int
+) -> Folds:
+    """Stratified, or by whole groups, or with each row's copies. No splits if no class is in two folds.
 
     A class that training lacks counts as errors. A fold that would leave only one class is not made.
     """
+    copies = copy_groups(X, y, strings) if groups is None else None
+    groups = copies if groups is None else groups
     labels = pd.factorize(y)[0]
     fold = assign_folds(labels, None if groups is None else pd.factorize(groups)[0], count, seed)
     if confined_to_a_fold(labels, fold).all():
-        return []
+        return Folds([], False)
     splits = ((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold))
-    return [(train, test) for train, test in splits if np.ptp(labels[train])]
+    return Folds([split for split in splits if np.ptp(labels[split[0]])], copies is not None)
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:

@@ -260,8 +260,9 @@ class SupportVectorClassifier(ScoringClassifier, _SupportVectorMachine):
             inputs.check_weights(sample_weight, len(x)), labels, self.class_weight
         )
         groups = inputs.check_groups(groups, len(x))
-        if self.probability and groups is None and not inputs.is_sparse(x):
-            groups = copy_groups(inputs.as_array(x), labels.codes)
+        if self.probability and groups is None:
+            table = inputs.as_scipy(x) if inputs.is_sparse(x) else inputs.as_array(x)
+            groups = copy_groups(table, labels.codes)
         given = self._fit(schema, x, labels.codes, weights)
         self.classes_, self.temperature_ = (
             labels.classes,

@@ -14,7 +14,6 @@ from fuzzytorch.experiments.outlines import outline_strings
 from fuzzytorch.tables.dataset import read_dataset, read_strings
 from fuzzytorch.tables.libsvm import refuse_libsvm
 from fuzzytorch.tables.reader import Table
-from fuzzytorch.training.copies import copy_groups
 
 BUILTIN = ("breast_cancer", "digits", "iris", "wine")
 OUTLINES = "digit_outlines"
@@ -64,17 +63,19 @@ def load_rows(data: Data, strings: bool, say: Any) -> Rows:
     return Rows(X, bundle.target_names.astype(str).astype(object)[bundle.target], None)
 
 
-def split_rows(rows: Rows, evaluation: Evaluation, say: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+def split_rows(
+    rows: Rows, strings: bool, evaluation: Evaluation, say: Any
+) -> list[tuple[np.ndarray, np.ndarray]]:
     count = evaluation.folds
     if evaluation.split is Split.leave_one_out:
         if rows.groups is None:
             raise ValueError("evaluation.split=leave_one_out needs data.subject")
         count = len(set(rows.groups))
-    apart = copy_groups(rows.X, rows.y) if rows.groups is None else rows.groups
-    if apart is not rows.groups:
-        say("Many rows are copies of others, so each is held out with its copies.")
-    if count < 2 or not (folds := held_out_folds(rows.y, apart, count, evaluation.seed)):
+    folds = held_out_folds(*rows, strings, max(count, 1), evaluation.seed)
+    if not folds.splits:
         raise ValueError(
             "cross-validation needs at least two folds, and a class that is in two of them"
         )
-    return folds
+    if folds.keep_copies_together:
+        say("Many rows are copies of others, so each is held out with its copies.")
+    return folds.splits

@@ -62,7 +62,7 @@ class Run:
             experiment.model, experiment.seed, self.ranks.device(experiment.trainer.device)
         )
         self.rows: Rows = load_rows(experiment.data, strings, self.say)
-        self.folds = split_rows(self.rows, experiment.evaluation, self.say)
+        self.folds = split_rows(self.rows, strings, experiment.evaluation, self.say)
         self.content = _digest(*map(_fingerprint, (self.rows.X, self.rows.y)))
         self.task = _digest(
             self.content,

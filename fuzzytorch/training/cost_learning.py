@@ -11,9 +11,10 @@ import numpy as np
 import torch
 
 from fuzzytorch import edit
-from fuzzytorch.backend.choice import Device, resolve_backend, resolve_device
+from fuzzytorch.backend.choice import Device
 from fuzzytorch.edit.costs import as_costs
 from fuzzytorch.edit.encoding import concatenate
+from fuzzytorch.edit.engines import kernel_device
 from fuzzytorch.edit.problem import Normalize, check_pairs
 from fuzzytorch.training.cost_objective import Contest, CostObjective
 from fuzzytorch.training.loop import Loop, Schedule, plain_loop, training_mode
@@ -46,10 +47,7 @@ def _learn(
     count = int(
         np.clip(SEARCH_CELLS / (length * (len(choices.ids) + 1)), FEWEST_QUERIES, MOST_QUERIES)
     )
-    chosen = resolve_device(device)
-    objective.to(
-        "cpu" if device == "auto" and resolve_backend("auto", chosen) == "torch" else chosen
-    )
+    objective.to(kernel_device(device, device == "auto"))
     for turn in range(ROUNDS):
         options = {"costs": objective.costs(), "normalize": objective.normalize, "device": device}
         contest = find(random.permutation(len(queries))[:count], options)
@@ -125,9 +123,14 @@ def learn_from_labels(
     seed: int,
     loop: Loop,
 ) -> edit.Costs:
-    """Costs under which a string's nearest neighbours, outside its own group, share its label."""
+    """Costs under which a string's nearest neighbours, outside its own group, share its label.
+
+    Copies count once, since they are each other's nearest under any costs.
+    """
+    kept = np.sort(np.unique(np.c_[strings.identities(), labels], return_index=True, axis=0)[1])
+    strings, labels = strings[kept], labels[kept]
     kinds = torch.from_numpy(labels)
-    circles = torch.from_numpy(np.arange(len(labels)) if groups is None else groups)
+    circles = torch.from_numpy(kept if groups is None else groups[kept])
 
     def find(rows: np.ndarray, options: dict[str, Any]) -> Contest:
         parts = []
