@@ -13,6 +13,7 @@ from fuzzytorch.tables.schema import Column
 
 MOST_BARS = 12
 EXAMPLES = 3
+LATEST_SECOND = 1e12
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,6 +88,8 @@ class Reasons:
 def value_text(column: Column, value: float) -> str:
     if np.isnan(value):
         return "missing"
+    if column.kind == "time" and abs(value) < LATEST_SECOND:
+        return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00").replace("T", " ")
     return "" if column.categories else f"{value:.6g}"
 
 

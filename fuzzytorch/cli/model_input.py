@@ -56,8 +56,13 @@ def _table_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chu
 def _string_chunks(
     schema: Schema, table: Table, keep: list[str], asked: str | None
 ) -> Iterator[Chunk]:
-    learned = schema.names[0] if schema.named and len(table.names) > 1 else None
-    column = string_column(table, asked or learned, keep)
+    learned = schema.names[0] if schema.named else None
+    try:
+        column = string_column(table, asked or learned, keep)
+    except ValueError as error:
+        if asked or not learned:
+            raise
+        raise ValueError(f"{error}. Give --column, or a .txt file if it has no header") from None
     for frame, kept in table.chunks({column: "verbatim"}, keep, keep_blank=len(table.names) == 1):
         yield Chunk(as_strings(frame[column]).to_frame(schema.names[0]), kept)
 

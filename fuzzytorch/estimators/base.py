@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from fuzzytorch.backend.choice import Device, resolve_device
@@ -97,8 +97,8 @@ class TableEstimator(BaseEstimator):
         return hasattr(self, "module_")
 
     def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        if not self.__sklearn_is_fitted__():  # scikit-learn's own test is slow
+            check_is_fitted(self)
 
     def encode(self, X: Any) -> Tensor:
         """Rows as `module_` takes them: on its device, in its order of columns, with categories as codes."""

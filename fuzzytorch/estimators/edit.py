@@ -85,6 +85,7 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
 
     def fit_in(self, loop: Loop, X: Any, y: Any, *, groups: Any = None) -> Self:
         resolve_device(self.device)
+        inputs.check_flags(self, "learn_costs", "closed")
         normalisation_of(self.normalisation)
         if self.weights not in ("distance", "uniform"):
             raise ValueError(f"weights must be 'distance' or 'uniform', not {self.weights!r}")

@@ -220,8 +220,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
 
     def _checked_prototypes(self) -> int | None:
         count = self.prototypes
-        if not isinstance(self.learn, bool | np.bool_):
-            raise ValueError(f"learn must be True or False, not {self.learn!r}")
+        inputs.check_flags(self, "learn")
         if count != "auto" and not (
             isinstance(count, Integral) and 1 <= int(count) <= MOST_PROTOTYPES
         ):

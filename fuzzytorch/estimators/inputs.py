@@ -186,3 +186,10 @@ def with_class_weights(weights: np.ndarray, labels: Labels, class_weight: Any) -
     if np.count_nonzero(totals * factors) < 2:
         raise ValueError("the weights leave only one class; at least two are needed")
     return weights * factors[labels.codes]
+
+
+def check_flags(model: Any, *names: str) -> None:
+    """Any text would count as true, "no" included."""
+    for name in names:
+        if not isinstance(value := getattr(model, name), bool | np.bool_):
+            raise ValueError(f"{name} must be True or False, not {value!r}")

@@ -99,6 +99,7 @@ class _SupportVectorMachine(TableEstimator):
         self, schema: Schema, x: Tensor, y: np.ndarray, weights: np.ndarray, **options: Any
     ) -> tuple[Tensor, Tensor, Tensor, Any]:
         """Returns what `_machine` was given."""
+        inputs.check_flags(self, "penalize_intercept")
         device = x.device if x.is_cuda and self.device == "auto" else resolve_device(self.device)
         if self.kernel == "precomputed" and self.preprocess is not None:
             raise ValueError("a precomputed kernel is used as it is: leave preprocess=None")
@@ -254,6 +255,7 @@ class SupportVectorClassifier(ScoringClassifier, _SupportVectorMachine):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """With `groups`, whole groups are held out for calibration."""
+        inputs.check_flags(self, "probability")
         schema, x = self._encode_training(X, self.categorical)
         labels = inputs.encode_labels(inputs.check_targets(y, len(x)))
         weights = inputs.with_class_weights(

@@ -32,6 +32,8 @@ def _digest(*parts: Any) -> str:
 
 def _fingerprint(values: Any) -> str:
     frame = pd.DataFrame(values)
+    for name, column in frame.select_dtypes("category").items():
+        frame[name] = column.map(str, na_action="ignore")  # or codes would hash as amounts do
     return _digest(
         list(frame),
         hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy()).hexdigest(),

@@ -33,12 +33,13 @@ def read_dataset(
     readings: dict[str, Reading] = {n: "guess" for n in table.names if n not in drop}
     for names, reading in ((numeric, "number"), (categorical, "category"), (keys, "category")):
         readings |= {name: reading for name in names if name in keys or name not in drop}  # type: ignore[misc]
-    frame = labelled_rows(table, table.read(readings), keys, say) if keys else table.read(readings)
+    whole = table.read(readings)
+    frame = labelled_rows(table, whole, keys, say) if keys else whole
     features = frame.drop(columns=list(keys))
     for name, column in list(features.items()):
         if name in categorical:
             features[name] = column.astype("category")
-        elif name not in numeric and (reason := identifier_kind(column)):
+        elif name not in numeric and (reason := identifier_kind(whole[name])):
             flag = "--categorical" if held_as(column) == "text" else "--numeric"
             say(f"Left out {name!r} as an identifier: {reason}. To learn from it, give {flag}.")
             del features[name]

@@ -5,9 +5,9 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from itertools import count, islice
+from typing import Any, NamedTuple
 
 from charset_normalizer import from_bytes
 
@@ -16,6 +16,7 @@ SEPARATORS = "\t;,|"  # a tie goes to the first: commas also turn up inside numb
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SAMPLE_BYTES = 4 << 20
 SAMPLE_ROWS = 200
+LONGEST_CELL = 1 << 24
 _PEN_POINT = re.compile(r"\s*[-+]?[\d.]+ +[-+]?[\d.]+\s*")
 
 
@@ -55,10 +56,35 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
     return filled.index(used)
 
 
+def _rows_of(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    return csv.reader(lines, delimiter=separator, strict=strict)
+
+
+def refuse_stray_quotes(lines: Iterable[str], dialect: Dialect) -> None:
+    """A cell that only happens to start with a quote would swallow the rows below it."""
+    reader = _rows_of(islice(lines, dialect.lines_to_skip, None), dialect.separator, strict=True)
+    for number in count(dialect.header_row + 1):
+        before = reader.line_num
+        try:
+            row = next(reader)
+            # Tab-separated files are often written unquoted, so an inch mark may seem to close it.
+            tabs = "".join(row).count("\t") if dialect.separator == "\t" else 0
+            is_stray = tabs > 0 and tabs == (reader.line_num - before - 1) * (len(row) - 1)
+        except StopIteration:
+            return
+        except csv.Error:
+            is_stray = reader.line_num > before + 1
+        if is_stray:
+            raise ValueError(
+                f"row {number} has a quote that is not closed, and takes in the rows below; "
+                'remove it, or write it twice within quotes, as in """Bob"'
+            )
+
+
 def _split(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the line on which each ends."""
-    csv.field_size_limit(max(csv.field_size_limit(), SAMPLE_BYTES))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    reader = _rows_of(io.StringIO(text, newline=""), separator)
     numbered = [(row, reader.line_num) for row in islice(reader, SAMPLE_ROWS)]
     return [row for row, _ in numbered], [line for _, line in numbered]
 
@@ -66,8 +92,8 @@ def _split(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
 def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, float]:
     """The commonest number of fields (the latest, in a tie) and the share of rows that have it."""
     widths = Counter(len(row) for row in reversed(rows) if "".join(row).strip())
-    width, count = widths.most_common(1)[0] if widths else (0, 0)
-    return width, count / max(widths.total(), 1)
+    width, times = widths.most_common(1)[0] if widths else (0, 0)
+    return width, times / max(widths.total(), 1)
 
 
 def _agreement(text: str, separator: str) -> float:

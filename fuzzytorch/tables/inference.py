@@ -17,6 +17,7 @@ STRAY_SHARE = 0.1
 # or under half of a column that has more distinct numbers than this.
 MANY_NUMBERS = 10
 ENOUGH_ROWS_FOR_AN_IDENTIFIER = 10
+ENOUGH_ROWS_FOR_GAPS = 40  # so many amounts would hardly fill half of their range with no repeat
 
 
 def _refuse(
@@ -94,10 +95,11 @@ def identifier_kind(column: pd.Series) -> str | None:
     merged = np.abs(numbers).min() >= 2**53  # as floats, such ids may no longer differ
     if (numbers != np.round(numbers)).any() or not (merged or values.is_unique):
         return None
-    if not merged and np.ptp(numbers) == len(numbers) - 1:
+    room = len(numbers) * (2 if len(numbers) >= ENOUGH_ROWS_FOR_GAPS else 1)
+    if not merged and np.ptp(numbers) < room:
         return "it counts the rows"
     return "every row has its own number" if named_as_identifier(column.name) else None
 
 
 def named_as_identifier(name: Any) -> bool:
-    return bool(re.search(r"(^|[\W_])(id|index|row|key)$", str(name), re.IGNORECASE))
+    return bool(re.search(r"(?i:(^|[\W_])(id|index|row|key))$|[a-z](Id|ID|Key)$", str(name)))

@@ -3,6 +3,8 @@
 import codecs
 import io
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from fuzzytorch.tables.dialect import SAMPLE_BYTES, SAMPLE_ROWS, decode, find_header, sniff
+from fuzzytorch.tables.dialect import (
+    SAMPLE_BYTES,
+    SAMPLE_ROWS,
+    decode,
+    find_header,
+    refuse_stray_quotes,
+    sniff,
+)
 
 BATCH_CELLS = 1 << 22
 CSV_BLOCK_BYTES = 8 << 20
@@ -41,10 +50,26 @@ def _text_sample(path: Path, encoding: str | None) -> tuple[str, str]:
         return decode(stream.read(SAMPLE_BYTES), encoding)
 
 
+def _open_text(path: Path, encoding: str) -> io.TextIOWrapper:
+    marked = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    return io.TextIOWrapper(_stream(path), marked)
+
+
+def _may_span_lines(batch: pa.RecordBatch) -> bool:
+    texts = (np.frombuffer(column.buffers()[2] or b"", np.uint8) for column in batch.columns)
+    return any(text.min(initial=255) <= ord("\r") for text in texts)
+
+
 def delimited(path: Path, separator: str | None, encoding: str | None) -> Source:
     text, encoding = _text_sample(path, encoding)
     dialect = sniff(text, separator)
     fields = [str(i) for i in range(len(dialect.names))]
+
+    @cache
+    def check_quotes() -> None:
+        """Arrow does not, and this is slow, so it waits for a sign of trouble."""
+        with _open_text(path, encoding) as whole, suppress(UnicodeError):  # which Arrow reports
+            refuse_stray_quotes(whole, dialect)
 
     def batches(positions: list[int]) -> Iterator[pa.RecordBatch]:
         if (
@@ -82,8 +107,13 @@ def delimited(path: Path, separator: str | None, encoding: str | None) -> Source
                 _stream(path) as stream,
                 pyarrow.csv.open_csv(stream, reading, parsing, converting) as reader,
             ):
-                yield from reader
+                for batch in reader:
+                    if _may_span_lines(batch):
+                        check_quotes()
+                    yield batch
         except (pa.ArrowInvalid, UnicodeError) as error:
+            if not ragged or '"' in ragged[0].text:
+                check_quotes()
             if ragged:
                 row = ragged[0]
                 raise ValueError(
@@ -101,8 +131,7 @@ def lines(path: Path, encoding: str | None) -> Source:
     _, encoding = _text_sample(path, encoding)
 
     def batches(positions: list[int]) -> Iterator[pa.RecordBatch]:
-        marked = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        with io.TextIOWrapper(_stream(path), marked) as text:
+        with _open_text(path, encoding) as text:
             while block := text.readlines(CSV_BLOCK_BYTES):
                 yield pa.record_batch([[line.removesuffix("\n") for line in block]], ["0"])
 

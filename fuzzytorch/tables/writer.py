@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
+_HARMLESS = r"^([-+]|[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?)$"  # a lone sign, or a number
 
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -69,7 +69,7 @@ def _csv_cells(column: Any) -> Any:
     cells = column.cast(pa.string())
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         runs = pc.and_not(
-            pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER)
+            pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _HARMLESS)
         )
         cells = pc.if_else(runs, pc.binary_join_element_wise("'", cells, ""), cells)
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")

@@ -150,3 +150,10 @@ def test_long_names_stay_apart_in_pictures():
     ]
     labels = plots.bars(names, [1, 2], "share").axes[0].get_yticklabels()
     assert [label.get_text().split()[-1] for label in labels] == ["sad", "tired"]
+
+
+def test_times_are_shown_as_times():
+    X = pd.DataFrame({"when": pd.date_range("2023-01-01", periods=40, freq="36h")})
+    explanation = ft.explain(ft.FuzzyProjectionClassifier(learn=False).fit(X, X.index // 20), X)
+    assert "2023-01-01" in explanation.row(0).contributions.value.tolist()
+    assert "2023-01-02 12:00:00" in explanation.row(1).contributions.value.tolist()

@@ -114,3 +114,13 @@ def test_match(command, people, tmp_path):
     command(*words, "--by", "town", "--out", "r.csv")
     assert len(pd.read_csv("r.csv")) == 6
     assert len(table(command(*words, "--individuals", 2))) == 40
+
+
+def test_an_edit_model_does_not_take_a_string_for_the_header(command, tmp_path):
+    (tmp_path / "t.csv").write_text("name,label\napple,+\nberry,-\n")
+    command("fit", "t.csv", "--label", "label", "--model", "edit", "--out", "m")
+    for name in ("new.csv", "new.txt"):
+        (tmp_path / name).write_text("aple\nbery\n")
+    assert "no column named 'name'" in command("predict", "m", "new.csv", status=1).err
+    assert command("predict", "m", "new.txt").out.split() == ["prediction", "+", "-"]
+    assert command("predict", "m", "new.csv", "--column", "aple").out.split() == ["prediction", "-"]

@@ -146,3 +146,10 @@ def test_a_mistyped_label_takes_no_subject_out_of_the_test(command, people, tmp_
     command("run", "data=wine", "data.path=t.csv", "data.subject=person", "model=closed_form")
     (path,) = tmp_path.glob("outputs/t-*/predictions.parquet")
     assert pd.read_parquet(path)["label"].tolist() == people["label"].tolist()
+
+
+def test_numbers_read_as_codes_make_another_run(command, people):
+    people.assign(shop=people.index % 12).to_parquet("t.parquet")
+    sweep = "data.path=t.parquet", "model=closed_form", "data.categorical=[],[shop]"
+    assert "already finished" not in command("run", "-m", *sweep).out
+    assert len(list(Path().glob("*/*/result.json"))) == 2

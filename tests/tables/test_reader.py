@@ -169,3 +169,46 @@ def test_lists_of_answers_do_not_outvote_a_sheets_numbers(tmp_path):
 def test_one_column_of_strokes_is_not_split(tmp_path):
     strokes = ["0 0;1 1;2 2", "0 1;1 1;2 -1.5"]
     assert read(tmp_path, "\n".join(["points", *strokes]))["points"].tolist() == strokes
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,name\n1,Ann\n2,"Bob\n3,Anne\n4,Bobby\n',
+        'id,name\r1,"Ann\rLee"\r2,"Bob\r3,Anne',
+        'name,id\nAnn,1\n"Bob,2\nAnne,3\n',
+        'name\nAnn\n"Bob\nAnne\n"Al" Smith\nZoe\n',
+        'id\tnote\n1\tfine\n2\t"Never again\n3\tgood\n4\tonly 15"\n5\tfine\n',
+        'id,name\n1,Ann\n2,"Bob\n' + "3,Anne\n" * 3_000_000,
+    ],
+    ids=range(6),
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_stray_quote_cannot_swallow_rows(tmp_path, content, encoding):
+    with pytest.raises(ValueError, match="row 3 has a quote that is not closed"):
+        read(tmp_path, content.encode(encoding))
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_quotes_that_close_may_hold_lines(tmp_path, separator):
+    frame = pd.DataFrame({"id": [1.0, 2.0], "note": ['Dear Al,\nhi, "you"\nBest, Bo', '15" wide']})
+    content = csv(frame, sep=separator) + f'3{separator}"Al" Smith\n'
+    assert read(tmp_path, content).note.tolist() == [*frame.note, "Al Smith"]
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "is_kept"),
+    [
+        ("n", [i for i in range(150) if i % 5], False),
+        ("PatientID", range(0, 1200, 10), False),
+        ("paid", range(0, 1200, 10), True),
+    ],
+)
+def test_counters_with_gaps_are_identifiers(tmp_path, people, name, numbers, is_kept):
+    people.assign(**{name: numbers}).to_csv(tmp_path / "t.csv", index=False)
+    assert (name in read_dataset(Table(tmp_path / "t.csv"), ["label"]).features) == is_kept
+
+
+def test_rows_with_no_label_do_not_hide_a_counter(tmp_path, people):
+    people.assign(n=range(120), label=people.label[::4]).to_csv(tmp_path / "t.csv", index=False)
+    assert "n" not in read_dataset(Table(tmp_path / "t.csv"), ["label"]).features
