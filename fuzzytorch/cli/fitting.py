@@ -12,17 +12,16 @@ from fuzzytorch.backend.choice import resolve_device
 from fuzzytorch.cli.cost_files import read_costs
 from fuzzytorch.cli.training_data import read_examples
 from fuzzytorch.estimators.edit import EditNeighborsClassifier
-from fuzzytorch.estimators.evaluation import fit_rows, held_out_folds, take_rows
+from fuzzytorch.estimators.evaluation import FEW_REPEATS, fit_rows, held_out_folds, take_rows
 from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
 from fuzzytorch.estimators.svm import SupportVectorClassifier
 from fuzzytorch.persistence.files import save
 from fuzzytorch.tables.inference import MANY_NUMBERS
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.tables.writer import check_output
-from fuzzytorch.training.copies import row_numbers
 
 # Folds are held out in turn until this many rows have been tested.
-FEW_REPEATS, SMALL_FALL = 0.05, 0.01
+SMALL_FALL = 0.01  # in accuracy
 ENOUGH_TEST_ROWS = 1000
 MOST_COLUMNS_LISTED = 40
 _FOR_TABLES = ("balanced", "categorical", "numeric")
@@ -93,13 +92,14 @@ def _describe_columns(model: Any) -> None:
 
 def _on_new_rows(hits: np.ndarray, repeats: np.ndarray) -> str:
     """Whether later rows will repeat these too is for the user to say, so both figures are given."""
-    new = hits[~repeats]
-    if repeats.mean() < FEW_REPEATS or not len(new) or hits.mean() - new.mean() < SMALL_FALL:
-        return ""
-    return (
-        f"\n{repeats.mean():.0%} of those rows equal one that was learned from; on the other "
-        f"{len(new):,} it is {new.mean():.1%}."
+    new, share = (
+        hits[~repeats],
+        f"\n{repeats.mean():.0%} of those rows equal one that was learned from",
     )
+    if not len(new):
+        return f"{share}, so this says nothing of other rows."
+    flatters = repeats.mean() >= FEW_REPEATS and hits.mean() - new.mean() >= SMALL_FALL
+    return f"{share}; on the other {len(new):,} it is {new.mean():.1%}." * bool(flatters)
 
 
 def _held_out_report(
@@ -107,16 +107,13 @@ def _held_out_report(
 ) -> str:
     right: list[np.ndarray] = []
     rows: list[np.ndarray] = []
-    repeats: list[np.ndarray] = []
-    strings = hasattr(estimator, "n_neighbors")
-    folds, numbers = held_out_folds(X, y, groups, strings, 5, seed), row_numbers(X, strings)
+    folds = held_out_folds(X, y, groups, hasattr(estimator, "n_neighbors"), 5, seed)
     for train, test in folds.splits:
         wanted: Any = getattr(estimator, "n_neighbors", "auto")
         if sum(map(len, rows)) < ENOUGH_TEST_ROWS and (wanted == "auto" or wanted <= len(train)):
             model = fit_rows(clone(estimator), X, y, groups, train)
             right.append(model.predict(take_rows(X, test)) == y[test])
             rows.append(test)
-            repeats.append(np.isin(numbers[test], numbers[train]))
     if not rows:
         return (
             "Held-out accuracy: not measured; there are too few rows or subjects to hold any out."
@@ -128,7 +125,7 @@ def _held_out_report(
     return (
         f"Held-out accuracy: {hits.mean():.1%} on {len(hits):,} rows{whole} "
         f"(always guessing the commonest label: {commonest:.1%})."
-        + _on_new_rows(hits, np.concatenate(repeats))
+        + _on_new_rows(hits, folds.repeats[tested])
     )
 
 

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from fuzzytorch.cli import options
 from fuzzytorch.tables import libsvm
 from fuzzytorch.tables.cells import NumberFormat
+from fuzzytorch.tables.dialect import SAMPLE_ROWS
 from fuzzytorch.tables.names import listed
 from fuzzytorch.tables.reader import Chunk, Reading, Table
 from fuzzytorch.tables.schema import Numbered, Schema
@@ -27,6 +29,19 @@ def _are_values(names: list[str], schema: Schema) -> bool:
     counting = numbers[0] in (0, 1) and steps <= {1}
     scale = len(names) >= FEWEST_ON_A_SCALE and len(steps) == 1  # such as years or wavelengths
     return bool(over) and not (any(over) or counting or scale)
+
+
+def _note_strange_categories(schema: Schema, table: Table, frame: pd.DataFrame) -> None:
+    """A few are new cases, but most would mean that this file writes them in another way."""
+    for position, column in enumerate(schema.columns):
+        if column.categories:
+            values = frame.iloc[:, position].dropna()
+            strange = values[np.isnan(column.encode(values))]
+            if 2 * len(strange) > len(values):
+                options.note(
+                    f"{table.path}: column {column.name!r} has {listed(strange.unique(), 3)}, which "
+                    f"count as missing; the model knows {listed(column.categories, 3)}."
+                )
 
 
 def _table_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chunk]:
@@ -49,7 +64,9 @@ def _table_chunks(schema: Schema, table: Table, keep: list[str]) -> Iterator[Chu
     readings: dict[str, Reading] = {
         n: "category" if c.kind == "time" else c.kind for n, c in zip(names, schema.columns)
     }
-    for frame, kept in table.chunks(readings, keep):
+    for number, (frame, kept) in enumerate(table.chunks(readings, keep)):
+        if not number:
+            _note_strange_categories(schema, table, frame[:SAMPLE_ROWS])
         yield Chunk(frame.set_axis(schema.names, axis=1), kept)
 
 

@@ -6,14 +6,17 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 
-from fuzzytorch.training.copies import copy_groups
+from fuzzytorch.training.copies import copy_groups, row_numbers
 from fuzzytorch.training.loop import Loop
 from fuzzytorch.training.splits import assign_folds, confined_to_a_fold
+
+FEW_REPEATS = 0.05  # of the rows
 
 
 class Folds(NamedTuple):
     splits: list[tuple[np.ndarray, np.ndarray]]  # training rows and test rows
     keep_copies_together: bool
+    repeats: np.ndarray  # which rows equal one that their fold trains on
 
 
 def held_out_folds(
@@ -27,10 +30,13 @@ def held_out_folds(
     groups = copies if groups is None else groups
     labels = pd.factorize(y)[0]
     fold = assign_folds(labels, None if groups is None else pd.factorize(groups)[0], count, seed)
+    repeats = ~confined_to_a_fold(row_numbers(X, strings), fold)
     if confined_to_a_fold(labels, fold).all():
-        return Folds([], False)
+        return Folds([], False, repeats)
     splits = ((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold))
-    return Folds([split for split in splits if np.ptp(labels[split[0]])], copies is not None)
+    return Folds(
+        [split for split in splits if np.ptp(labels[split[0]])], copies is not None, repeats
+    )
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:

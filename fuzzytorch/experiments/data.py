@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 
-from fuzzytorch.estimators.evaluation import held_out_folds
+from fuzzytorch.estimators.evaluation import FEW_REPEATS, held_out_folds
 from fuzzytorch.experiments.config import Data, Evaluation, Split
 from fuzzytorch.experiments.outlines import outline_strings
 from fuzzytorch.tables.dataset import read_dataset, read_strings
@@ -78,4 +78,9 @@ def split_rows(
         )
     if folds.keep_copies_together:
         say("Many rows are copies of others, so each is held out with its copies.")
+    if folds.repeats.mean() >= FEW_REPEATS:
+        say(
+            f"{folds.repeats.mean():.0%} of the rows equal one that their fold learns from. If new "
+            "rows will not, accuracy is too high: remove the copies, or give data.subject."
+        )
     return folds.splits

@@ -66,13 +66,16 @@ class Run:
         self.rows: Rows = load_rows(experiment.data, strings, self.say)
         self.folds = split_rows(self.rows, strings, experiment.evaluation, self.say)
         self.content = _digest(*map(_fingerprint, (self.rows.X, self.rows.y)))
+        groups = self.rows.groups
         self.task = _digest(
             self.content,
             _fingerprint(np.concatenate([test for _, test in self.folds])),
             len(self.folds),
+            *([] if groups is None else [_fingerprint(pd.factorize(groups)[0])]),
         )
         key = _digest(
             self.task,
+            _fingerprint(self.rows.X.index),
             asdict(experiment.model),
             experiment.seed,
             experiment.evaluation.refit,
@@ -196,6 +199,6 @@ class Run:
             for path in [*self.folder.glob("fold-*.json"), *self.folder.glob("training/*/*.ckpt")]:
                 path.unlink()
         for label, value in accuracy.items():
-            self.say(f"Held-out accuracy, {label}: {value:.1%}")
+            self.say(f"Held-out accuracy, {label}: {value:.1%}, as a mean over folds")
         self.say(f"Results are in {self.folder}")
         return result

@@ -1,5 +1,6 @@
 """From a file and column options to features, labels and subjects, with an account of each choice."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from fuzzytorch.tables.inference import held_as, identifier_kind
 from fuzzytorch.tables.names import differing_only_in_case, listed
 from fuzzytorch.tables.reader import Reading, Table
 from fuzzytorch.tables.strings import as_strings, is_filled, string_column
+
+_WHOLE = re.compile(r"-?\d+(\.0)?")
 
 
 class Dataset(NamedTuple):
@@ -39,7 +42,7 @@ def read_dataset(
     for name, column in list(features.items()):
         if name in categorical:
             features[name] = column.astype("category")
-        elif name not in numeric and (reason := identifier_kind(whole[name])):
+        elif name not in numeric and (reason := _as_identifier(column, whole[name])):
             flag = "--categorical" if held_as(column) == "text" else "--numeric"
             say(f"Left out {name!r} as an identifier: {reason}. To learn from it, give {flag}.")
             del features[name]
@@ -50,6 +53,13 @@ def read_dataset(
             for group in differing_only_in_case(column.dropna().unique())[:5]:
                 say(f"Column {name!r}: {listed(group)} differ only in case and are kept apart.")
     return Dataset(features, frame[list(keys)])
+
+
+def _as_identifier(labelled: pd.Series, whole: pd.Series) -> str | None:
+    """Rows with no label may make the gaps in a counter, or hold its total."""
+    return identifier_kind(labelled) or (
+        identifier_kind(whole) if len(whole) > len(labelled) else None
+    )
 
 
 def read_strings(
@@ -74,10 +84,32 @@ def read_strings(
     return Dataset(strings[~blank].to_frame(), frame.loc[~blank, list(keys)])
 
 
+def _one_spelling(labels: pd.Series) -> pd.Series:
+    """Files that were joined or dumped write a whole number in two ways, and a gap as NULL."""
+    distinct = set(labels.dropna().unique())
+    gaps = distinct & {"NULL", "null", "nan"}
+    if not all(isinstance(text, str) and _WHOLE.fullmatch(text) for text in distinct - gaps):
+        return labels
+    twins = {f"{text}.0": text for text in distinct if f"{text}.0" in distinct}
+    return labels.mask(labels.isin(gaps)).astype("str").replace(twins) if gaps or twins else labels
+
+
+def _refuse_repeated_header(table: Table, frame: pd.DataFrame, label: str) -> None:
+    suspects = frame[frame[label] == label].astype(object)
+    if (
+        table.has_header
+        and frame.shape[1] > 1
+        and (same := suspects.eq(frame.columns).all(axis=1)).any()
+    ):
+        raise ValueError(f"{table.path}: row {same.idxmax()} repeats the header; remove it")
+
+
 def labelled_rows(
     table: Table, frame: pd.DataFrame, keys: Sequence[str], say: Callable[[str], Any]
 ) -> pd.DataFrame:
     """The rows that have a label, the first of `keys`; these must have the other keys too."""
+    _refuse_repeated_header(table, frame, keys[0])
+    frame = frame.assign(**{keys[0]: _one_spelling(frame[keys[0]])})
     unlabelled = frame[keys[0]].isna()
     if unlabelled.all():
         raise ValueError(f"{table.path}: no row has a value in column {keys[0]!r}")

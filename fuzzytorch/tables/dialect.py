@@ -61,25 +61,30 @@ def _rows_of(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, strict=strict)
 
 
-def refuse_stray_quotes(lines: Iterable[str], dialect: Dialect) -> None:
-    """A cell that only happens to start with a quote would swallow the rows below it."""
-    reader = _rows_of(islice(lines, dialect.lines_to_skip, None), dialect.separator, strict=True)
+def stray_quote(lines: Iterable[str], dialect: Dialect) -> int | None:
+    """The row of a cell that only happens to start with a quote, and so takes in what follows it.
+
+    An inch or ditto mark may seem to close one. That shows where every row of several lines would be
+    whole rows without its quotes, and holds more separators than an address would.
+    """
+    separator, first, is_writers_habit = dialect.separator, None, False
+    reader = _rows_of(islice(lines, dialect.lines_to_skip, None), separator, strict=True)
     for number in count(dialect.header_row + 1):
         before = reader.line_num
         try:
             row = next(reader)
-            # Tab-separated files are often written unquoted, so an inch mark may seem to close it.
-            tabs = "".join(row).count("\t") if dialect.separator == "\t" else 0
-            is_stray = tabs > 0 and tabs == (reader.line_num - before - 1) * (len(row) - 1)
         except StopIteration:
-            return
-        except csv.Error:
-            is_stray = reader.line_num > before + 1
-        if is_stray:
-            raise ValueError(
-                f"row {number} has a quote that is not closed, and takes in the rows below; "
-                'remove it, or write it twice within quotes, as in """Bob"'
-            )
+            break
+        except csv.Error as error:
+            if reader.line_num > before + 1 or "end of data" in str(error):
+                return number
+            continue
+        if reader.line_num > before + 1 and not is_writers_habit:
+            unquoted = filter(None, separator.join(row).splitlines())
+            is_writers_habit = any(line.count(separator) != len(row) - 1 for line in unquoted)
+            if "".join(row).count(separator) >= (4 if separator == "," else 2):
+                first = first or number
+    return None if is_writers_habit else first
 
 
 def _split(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
@@ -104,6 +109,18 @@ def _agreement(text: str, separator: str) -> float:
     return share if width > 1 else 0.0
 
 
+def _has_row_names(rows: Sequence[Sequence[str]], width: int) -> bool:
+    """R writes no field above them, so its header is one short. A title could be, in a narrow table."""
+    names = [row[0] for row in rows[1:] if len(row) == width > 1 and row[-1].strip()]
+    return (
+        len(rows) > 1
+        and len(rows[0]) == width - 1
+        and all(rows[0])
+        and len(set(names)) == len(names) == len(rows) - 1
+        and (width > 4 or names[0] == "1")
+    )
+
+
 def sniff(text: str, separator: str | None) -> Dialect:
     if "\0" in text:
         raise ValueError("it is not a text table; if it is UTF-16 without a mark, give --encoding")
@@ -115,6 +132,8 @@ def sniff(text: str, separator: str | None) -> Dialect:
         separator = best if _agreement(text, best) else ","
     rows, lines = _split(text, separator)
     width = _usual_width(rows)[0]
+    if _has_row_names(rows, width):
+        return Dialect(separator, lines[0], 1, ["", *rows[0]])
     # A row that is too long is an error for later, and says nothing about the header.
     header = find_header([row[:width] for row in rows])
     names = rows[header]

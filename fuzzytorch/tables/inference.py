@@ -17,7 +17,8 @@ STRAY_SHARE = 0.1
 # or under half of a column that has more distinct numbers than this.
 MANY_NUMBERS = 10
 ENOUGH_ROWS_FOR_AN_IDENTIFIER = 10
-ENOUGH_ROWS_FOR_GAPS = 40  # so many amounts would hardly fill half of their range with no repeat
+ENOUGH_ROWS_FOR_GAPS = 40  # so many amounts would hardly lie so close with so few repeats
+NEARLY_ALL = 0.95
 
 
 def _refuse(
@@ -89,17 +90,22 @@ def identifier_kind(column: pd.Series) -> str | None:
     if len(values) < ENOUGH_ROWS_FOR_AN_IDENTIFIER:
         return None
     if (own := held_as(values)) != "number":
-        unique = own in ("text", "time") and values.nunique() >= 0.95 * len(values)
+        unique = own in ("text", "time") and values.nunique() >= NEARLY_ALL * len(values)
         return f"nearly every row has its own {own}" if unique else None
     numbers = values.to_numpy(np.float64)
-    merged = np.abs(numbers).min() >= 2**53  # as floats, such ids may no longer differ
-    if (numbers != np.round(numbers)).any() or not (merged or values.is_unique):
+    if (numbers != np.round(numbers)).any():
         return None
-    room = len(numbers) * (2 if len(numbers) >= ENOUGH_ROWS_FOR_GAPS else 1)
-    if not merged and np.ptp(numbers) < room:
-        return "it counts the rows"
-    return "every row has its own number" if named_as_identifier(column.name) else None
+    if np.abs(numbers).min() < 2**53:  # past that, ids may no longer differ as floats
+        steps = np.diff(np.unique(numbers))
+        if len(steps) + 1 < NEARLY_ALL * len(numbers):
+            return None
+        if (steps == 1).all() or (
+            len(steps) >= ENOUGH_ROWS_FOR_GAPS and np.quantile(steps, 0.75) <= 2
+        ):
+            return "it counts the rows"
+    return "nearly every row has its own number" if named_as_identifier(column.name) else None
 
 
 def named_as_identifier(name: Any) -> bool:
-    return bool(re.search(r"(?i:(^|[\W_])(id|index|row|key))$|[a-z](Id|ID|Key)$", str(name)))
+    words = re.sub(r"(?<=[a-z])(?=I[Dd]|Key)|[\W_]", " ", str(name)).lower().split() or [""]
+    return "id" in words or words[-1] in ("index", "row", "key")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 _DECIMAL_COMMA = re.compile(r"^(-?\d+),(?!\d{3}$)(\d+)$")  # but not 1,000
+_TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 def text_of(value: Any) -> str:
@@ -24,11 +25,12 @@ def folded(value: Any) -> str:
 
 
 def _meaning(value: Any) -> Hashable:
-    """The same for a number or a day, however a file wrote it."""
+    """The same for a number, a truth value or a day, however a file wrote it."""
     try:
         number = float(_DECIMAL_COMMA.sub(r"\1.\2", value) if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
-        return folded(value).removesuffix(" 00:00:00")
+        text = folded(value)
+        return _TRUTHS.get(text, text.removesuffix(" 00:00:00"))
     return number if abs(number) < 2**53 else folded(value)
 
 

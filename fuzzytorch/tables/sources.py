@@ -17,8 +17,8 @@ from fuzzytorch.tables.dialect import (
     SAMPLE_ROWS,
     decode,
     find_header,
-    refuse_stray_quotes,
     sniff,
+    stray_quote,
 )
 
 BATCH_CELLS = 1 << 22
@@ -65,11 +65,17 @@ def delimited(path: Path, separator: str | None, encoding: str | None) -> Source
     dialect = sniff(text, separator)
     fields = [str(i) for i in range(len(dialect.names))]
 
+    has_odd_quote = text.count('"') % 2  # in the sample, which is all of most files
+
     @cache
     def check_quotes() -> None:
         """Arrow does not, and this is slow, so it waits for a sign of trouble."""
         with _open_text(path, encoding) as whole, suppress(UnicodeError):  # which Arrow reports
-            refuse_stray_quotes(whole, dialect)
+            if row := stray_quote(whole, dialect):
+                raise ValueError(
+                    f"row {row} has a quote that is not closed; remove it, or write it twice "
+                    'within quotes, as in """Bob"'
+                )
 
     def batches(positions: list[int]) -> Iterator[pa.RecordBatch]:
         if (
@@ -108,7 +114,7 @@ def delimited(path: Path, separator: str | None, encoding: str | None) -> Source
                 pyarrow.csv.open_csv(stream, reading, parsing, converting) as reader,
             ):
                 for batch in reader:
-                    if _may_span_lines(batch):
+                    if has_odd_quote or _may_span_lines(batch):
                         check_quotes()
                     yield batch
         except (pa.ArrowInvalid, UnicodeError) as error:

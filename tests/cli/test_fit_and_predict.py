@@ -171,3 +171,13 @@ def test_times_learned_from_parquet_are_read_from_any_file(command, model, step)
     Path("t.csv").write_text("when,n\n2024-01-02,1\n01/02/2024,1\nnow,1\n")
     error = command("predict", "m.safetensors", "t.csv", status=1).err
     assert "'when' holds times, but has '01/02/2024' in row 3, 'now' in row 4" in error
+
+
+def test_truth_values_match_numbers_and_other_spellings_are_reported(command, tmp_path):
+    (tmp_path / "t.csv").write_text("flag,label\n" + "True,yes\nFalse,no\n" * 10)
+    said = command("fit", "t.csv", "--label", "label", "--out", "m").out
+    assert "100% of those rows equal one that was learned from" in said
+    (tmp_path / "new.csv").write_text("flag\n0\n1\n")
+    assert command("predict", "m", "new.csv") == ("prediction\nno\nyes\n", "")
+    (tmp_path / "new.csv").write_text("flag\nf\nt\n")
+    assert "has 'f', 't', which count as missing" in command("predict", "m", "new.csv").err

@@ -153,3 +153,12 @@ def test_numbers_read_as_codes_make_another_run(command, people):
     sweep = "data.path=t.parquet", "model=closed_form", "data.categorical=[],[shop]"
     assert "already finished" not in command("run", "-m", *sweep).out
     assert len(list(Path().glob("*/*/result.json"))) == 2
+
+
+def test_other_subjects_make_another_run_though_rows_are_tested_in_the_same_order(command, people):
+    people.assign(site=people.index >= 100, wave=people.index >= 60).to_csv("t.csv")
+    sweep = "data.path=t.csv", "model=logistic", "data.subject=site,wave", "data.drop=[site,wave]"
+    command("run", "-m", *sweep)
+    assert (
+        len({json.loads(path.read_text())["task"] for path in Path().glob("*/*/result.json")}) == 2
+    )

@@ -43,6 +43,7 @@ SAVED_AS = {
     "trailing separator below the header": lambda f: (
         csv(f).replace("\n", ",\n").replace(",\n", "\n", 1)
     ),
+    "R's row names": lambda f: f.set_axis(f.index + 1).to_csv(index_label=False),
     "saved index": lambda f: f.to_csv(),
     "saved index, twice": lambda f: f.reset_index(names="Unnamed: 0").to_csv(),
     "spaces": lambda f: csv(f).replace(",", " , "),
@@ -179,9 +180,11 @@ def test_one_column_of_strokes_is_not_split(tmp_path):
         'name,id\nAnn,1\n"Bob,2\nAnne,3\n',
         'name\nAnn\n"Bob\nAnne\n"Al" Smith\nZoe\n',
         'id\tnote\n1\tfine\n2\t"Never again\n3\tgood\n4\tonly 15"\n5\tfine\n',
+        'id,name\n1,"Ann"\n2,"Bo',
+        'id,name\n1,radio\n2,"Big TV\n3,a\n\n4,b\n5,c\n6,monitor 24"\n',
         'id,name\n1,Ann\n2,"Bob\n' + "3,Anne\n" * 3_000_000,
     ],
-    ids=range(6),
+    ids=range(8),
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_stray_quote_cannot_swallow_rows(tmp_path, content, encoding):
@@ -200,6 +203,8 @@ def test_quotes_that_close_may_hold_lines(tmp_path, separator):
     ("name", "numbers", "is_kept"),
     [
         ("n", [i for i in range(150) if i % 5], False),
+        ("n", [*range(118), 117, 7000], False),
+        ("id_patient", range(0, 1200, 10), False),
         ("PatientID", range(0, 1200, 10), False),
         ("paid", range(0, 1200, 10), True),
     ],
@@ -212,3 +217,24 @@ def test_counters_with_gaps_are_identifiers(tmp_path, people, name, numbers, is_
 def test_rows_with_no_label_do_not_hide_a_counter(tmp_path, people):
     people.assign(n=range(120), label=people.label[::4]).to_csv(tmp_path / "t.csv", index=False)
     assert "n" not in read_dataset(Table(tmp_path / "t.csv"), ["label"]).features
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells"),
+    [("\t", ["Dear Sir,\n\tthanks", "buy"]), (",", ["1 High St\nLeeds, UK"] * 9)],
+)
+def test_lines_that_only_resemble_rows_are_one_cell(tmp_path, separator, cells):
+    frame = pd.DataFrame({"label": "a", "text": cells})
+    assert read(tmp_path, csv(frame, sep=separator)).text.tolist() == cells
+
+
+def test_joined_files_gain_no_classes(tmp_path):
+    (path := tmp_path / "t.csv").write_text("x,label\na,0\nb,1\na,0.0\nb,1.0\nb,NULL\n")
+    assert read_dataset(Table(path), ["label"]).keys.label.tolist() == ["0", "1"] * 2
+    path.write_text("x,label\na,yes\nb,no\n" * 2)
+    with pytest.raises(ValueError, match="row 4 repeats the header"):
+        read_dataset(Table(path), ["label"])
+
+
+def test_a_trailing_separator_is_not_taken_for_row_names(tmp_path):
+    assert read(tmp_path, "id,a,b,c\n1,5,6,7,\n2,8,9,0,\n").id.tolist() == [1, 2]
