@@ -119,6 +119,21 @@ def test_strips_on_both_sides_of_each_size(monkeypatch, threads, kind, route, co
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("cutoff", [None, 19, 20, 39, 40])
+def test_strips_widen_a_band_that_earlier_queries_kept_narrow(monkeypatch, kind, cutoff):
+    monkeypatch.setattr(cpu_counts.Counter, "_quickest", lambda *_: (1e3, bit_routes.STRIPS))
+    monkeypatch.setattr(bit_routes, "for_a_pair", lambda *_: bit_routes.NEVER)
+    monkeypatch.setattr(cpu_counts.Counter, "beats_sorting", lambda *_: True)
+    text = "".join(random.Random(0).choices("abcdefgh", k=200))
+    # A rotation's cheapest way runs along the edge of its band.
+    a = [text[turn:] + text[:turn] for shift in range(25) for turn in (shift, -shift)]
+    b, (costs, scorer, each) = [text, text[1:], "z" + text, text[:-2]], KINDS[kind]
+    expected = process.cdist(a, b, scorer=scorer.distance).astype(int) * each
+    found = edit.cdist(np.array(a, object), b, costs=costs, cutoff=cutoff and cutoff * each)
+    assert_array_equal(found, expected.clip(max=cutoff and cutoff * each + 1))
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("head", "tail"), [(0, 70), (70, 0), (31, 33), (100, 100)])
 def test_ends_that_all_strings_share(kind, head, tail):
     random.seed(head)
@@ -136,7 +151,9 @@ def test_a_sieve_that_leaves_most_pairs_gives_way_to_a_sweep(monkeypatch):
     b = ["".join(random.choices("01", k=100)) for _ in range(2000)]
     a = [""] * 8 + b[:100]
     monkeypatch.setattr(cpu_counts.cpu_pairs, "count_edits", None)
-    monkeypatch.setattr(cpu_counts.Counter, "_strips", None)
+    monkeypatch.setattr(
+        cpu_counts.Counter, "_quickest", lambda *_: (bit_routes.NEVER, bit_routes.STRIPS)
+    )
     expected = process.cdist(a, b, scorer=scorers.Levenshtein.distance, score_cutoff=10)
     assert_array_equal(edit.cdist(a, b, cutoff=10), expected)
 

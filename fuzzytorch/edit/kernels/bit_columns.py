@@ -76,6 +76,18 @@ def band(least_slant: int, most_slant: int, bound: int) -> tuple[int, int]:
     return (least_slant - bound) // 2 - 1, (most_slant + bound) // 2 + 1
 
 
+@inlined
+def band_for_lanes(least_slant: int, most_slant: int, bound: int) -> tuple[int, int]:
+    """A pair whose lengths alone put it past the bound need not widen it."""
+    return band(min(max(least_slant, -bound), bound), max(min(most_slant, bound), -bound), bound)
+
+
+@inlined
+def likely_bound(needed: float, greatest: int, bound: int) -> int:
+    """`needed` is the largest share of their `greatest` that earlier queries took, or else negative."""
+    return bound if needed < 0 else min(bound, int(needed * greatest) + 6)
+
+
 @anywhere
 def trial_length(bound: int) -> int:
     """Distances never fall along a diagonal, and those of unrelated strings pass the bound within so many."""

@@ -167,9 +167,7 @@ def _within_band(
 ) -> Any:
     """The distances that are within the bound; the others come out above it."""
     (shortest, longest, lengths), length = sizes, len(query)
-    # A choice whose length alone puts it past the bound need not widen the band.
-    least, most = max(shortest - length, -bound), min(longest - length, bound)
-    band = bit_columns.band(min(least, bound), max(most, -bound), bound)
+    band = bit_columns.band_for_lanes(shortest - length, longest - length, bound)
     words = block[3] // LONG_BYTES
     done = started = np.int64(0)
     while True:
@@ -208,7 +206,7 @@ def _score_long(
         query = text[offsets[picks[pick]] : offsets[picks[pick] + 1]]
         greatest = bit_columns.greatest(kind, extremes[1], len(query))
         bound = int(min(bounds[pick], greatest))
-        guess = bound if needed < 0 else min(bound, int(needed * greatest) + 6)
+        guess = bit_columns.likely_bound(needed, greatest, bound)
         while True:
             totals, whole = _within_band(kind, block, sizes, query, guess, state, stop)
             largest = min(_largest(totals, lengths), bound) if whole else bound

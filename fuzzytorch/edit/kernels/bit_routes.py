@@ -49,8 +49,11 @@ def by_strips(kind: int, a: Sizes, b: Sizes, bound: int) -> float:
     tried = min(1.5 * bit_strips.trial_rows(bound) * a[0] / (a[1] + 1), 1.0)
     tried = tried if tried < 0.75 else 1.0  # the share of each query, and about that of each choice
     columns, strips = columns * tried, a[1] * tried / bit_strips.STRIP + a[0] / 2
+    banded = min((bound + 32) / (0.7 * tried * b[1] / b[0] + 1), 1.0)  # 0.7 is left with no bound
     return (
-        6 * b[0] + columns * (4 + a[0] + strips * _step(kind)) + blocks * (20 * strips + 50 * a[0])
+        6 * b[0]
+        + columns * (4 + a[0] + banded * strips * _step(kind))
+        + blocks * (20 * strips + 50 * a[0])
     )
 
 
@@ -73,7 +76,10 @@ def preparing_a_sweep(b: Sizes) -> float:
 def by_sweep(kind: int, a: Sizes, b: Sizes, bound: int, whole: bool) -> float:
     rows, columns = (min(side[1] / side[0], 2 * bound + 16) for side in (a, b))
     each = 1.0 + 0.0011 * _step(kind) * rows * columns
-    return preparing_a_sweep(b) + a[0] * b[0] * each * (1 if whole else 0.25)
+    preparing = preparing_a_sweep(b)
+    if b[2] > bit_stream.LONGEST and columns < b[1] / b[0]:  # long blocks are tallied and checked
+        preparing, each = preparing + 150_000 + 5 * b[1], each + 14
+    return preparing + a[0] * b[0] * each * (1 if whole else 0.25)
 
 
 @anywhere

@@ -22,6 +22,7 @@ LANES, STRIP, TILE = REGISTER_BYTES, 16, 16
 LONGEST = 4096  # choices whose columns stay in cache
 WINDOW, CLASSES = 1024, 256  # choices that are sorted together, and their classes of length
 SUMMED = 112  # columns whose carries fit a byte
+MOST_TRIED = 0.6  # of a query's rows
 
 # The workspace starts with int64 facts, and goes on with these lines of LANES bytes for each column.
 STARTS, LENGTHS, DISTANCES, ORDER = range(0, 4 * LANES, LANES)
@@ -130,15 +131,20 @@ def _keep(totals: Vector, facts: Memory, bound: Vector) -> Vector:
     return xp.any_lane(totals <= bound)
 
 
+@lanewise
+def _largest(totals: Vector) -> Vector:
+    return xp.across(xp.maximum, totals).to(np.int64)
+
+
 @inlined
 def _distances(kind: Any, query: Any, lengths: Any, limits: Any, lines: Any, stop: Any) -> Any:
-    """`limits` is (columns, bound). Outside those and the bound's band, symbols are inserted or deleted."""
-    width, reach = limits[0], limits[1] + 1
+    """`limits` is (columns, band). Outside those, symbols are inserted or deleted."""
+    width, (above, below) = limits
     for top in range(-(-len(query) % STRIP), len(query), STRIP):
         if stopped(stop):
             break
         tables, words = _start_strip(kind, query, top)
-        for j in range(max(top - reach, 0), min(top + STRIP + reach, width)):
+        for j in range(max(top - below, 0), min(top + STRIP - above, width)):
             words = _next_column(tables, words, lines, j)
     totals = _all_rises(lengths, len(query))
     for first in range(0, width, SUMMED):
@@ -151,6 +157,7 @@ def _distances(kind: Any, query: Any, lengths: Any, limits: Any, lines: Any, sto
 
 @subroutine
 def _score_block(job: Any, members: Any, ends: Any, work: Any, stop: Any) -> None:
+    """A query's first rows may rule out the block. The rest try the band that earlier queries needed."""
     kind, (a_ids, a_offsets), (b_ids, b_offsets), bounds, (out, a_step, b_step) = job
     facts, lines, width, shortest = work[:ORDER], recast(work[FACTS:], np.uint8), 0, 1 << 62
     for lane in range(LANES):
@@ -158,23 +165,32 @@ def _score_block(job: Any, members: Any, ends: Any, work: Any, stop: Any) -> Non
         start, length = start + ends[0], length - ends[0] - ends[1]
         facts[STARTS + lane], facts[LENGTHS + lane] = start, length
         width, shortest = max(width, length), min(shortest, length)
-    laid = np.int64(0)
+    laid, share = np.int64(0), -1.0
     for i in range(len(a_offsets) - 1):
         query = a_ids[a_offsets[i] + ends[0] : a_offsets[i + 1] - ends[1]]
         bound = bit_columns.bound_at(bounds, span(a_offsets, i)[1])
         if max(len(query) - width, shortest - len(query)) > bound:
             facts[DISTANCES:ORDER] = bounds[0] + 1
         else:
-            rows, hopeful = trial_rows(bound), True
-            while hopeful:
-                cut = len(query) - rows if 2 * rows <= len(query) else 0
+            greatest = bit_columns.greatest(kind, len(query), width)
+            rows, bound, is_open = trial_rows(bound), min(bound, greatest), True
+            guess = bit_columns.likely_bound(share, greatest, bound)
+            while is_open:
+                cut = len(query) - rows if rows <= MOST_TRIED * len(query) else 0
                 needed = max(min(width, len(query) + bound) - cut, 0)
                 while laid < needed:
                     _lay(kind, b_ids, facts, lines, laid)
                     laid += TILE
                 first, lengths = query[: len(query) - cut], _lengths(facts, cut)
-                totals = _distances(kind, first, lengths, (needed, bound), lines, stop)
-                rows, hopeful = 2 * rows, _keep(totals, facts, bound) and cut > 0
+                band = bit_columns.band_for_lanes(
+                    len(query) - width, len(query) - shortest, bound if cut else guess
+                )
+                totals = _distances(kind, first, lengths, (needed, band), lines, stop)
+                rows, is_open = 2 * rows, _keep(totals, facts, bound)
+                if not cut:
+                    largest = min(_largest(totals), bound)
+                    is_open, guess = largest > guess, largest
+                    share = share if is_open else max(share, largest / max(greatest, 1))
         for lane in range(len(members)):
             out[np.uint64(i * a_step + members[lane] * b_step)] = facts[DISTANCES + lane]
 

@@ -20,8 +20,7 @@ from fuzzytorch.edit.problem import Problem
 MOST_STREAMED_SYMBOLS, MOST_STREAMED_STEPS = 1 << 11, 1 << 22
 LARGEST_STREAMED_ALPHABET = 1 << 14
 MOST_QUERIES_BY_PAIRS, MOST_CHOICES_BY_PAIRS = 3, 12
-MOST_SIEVED_TO_SEARCH, FEWEST_TO_SAMPLE = 1 << 24, 1 << 18  # pairs
-SAMPLE = 16, 256  # rows and columns
+MOST_SIEVED_TO_SEARCH = 1 << 24  # pairs
 # Pairs of few different symbols take so many times their estimate, and a sweep does not.
 CAUTION = 3
 
@@ -88,8 +87,7 @@ class Counter:
         if rows <= MOST_QUERIES_BY_PAIRS or columns <= MOST_CHOICES_BY_PAIRS:
             return self.problem.limit < math.inf or not self._few_repay_a_sweep()
         sweeping = bit_routes.by_sweep(len(self.kind), *self.sizes, self.bound, whole)
-        # A near tie goes to the sweep: on Intel's cores, strips take up to twice their estimate.
-        return min(1.15 * self._quickest(self.sizes)[0], self._by_pairs()) < sweeping
+        return min(self._quickest(self.sizes)[0], self._by_pairs()) < sweeping
 
     def sieved(self, whole: bool, spare: int) -> np.ndarray | None:
         """The flat matrix and that much room, if a sieve leaves so few pairs that it beats a sweep."""
@@ -101,19 +99,8 @@ class Counter:
         fits = whole or pairs <= MOST_SIEVED_TO_SEARCH
         if not (fits and bit_routes.repays_sieving(*self.sizes, self.bound, sweeping)):
             return None
-        if pairs >= FEWEST_TO_SAMPLE and self._share_left() * self._by_pairs() > sweeping:
-            return None
         out = np.empty(pairs + spare, INT32)
         return out if self.fill(0, len(self.a), out[:pairs], sweeping) else None
-
-    def _share_left(self) -> float:
-        """Of some pairs from the middle. If that misleads, `fill` still finds out."""
-        a, b = (
-            (ids, offsets[max(len(offsets) - count - 1, 0) // 2 :][: count + 1])
-            for (ids, offsets), count in zip(self.sides, SAMPLE)
-        )
-        out = np.empty((len(a[1]) - 1) * (len(b[1]) - 1), INT32)
-        return self._sieve(a, b, (0, len(out)), out) / len(out)
 
     def fill(self, first: int, stop: int, out: np.ndarray, most: float = math.inf) -> bool:
         """Those rows of the matrix, unless that turns out to need more nanoseconds than `most`."""
@@ -124,7 +111,11 @@ class Counter:
         waiting, each = len(out), bit_routes.for_a_pair(*sizes, bound)
         otherwise = min(time, waiting * each, most)
         if sieves := bit_routes.repays_sieving(*sizes, bound, otherwise):
-            waiting = self._sieve(a, b, bit_routes.sieve_limits(*sizes, bound, otherwise), out)
+            limits = bit_routes.sieve_limits(*sizes, bound, otherwise)
+            space = scratch("sieve", sieve.workspace_size(stop - first), BYTE)
+            likely = each * sieve.likely_marks(self.kind, (a, b), self.bounds, limits, space, out)
+            if sieves := likely < min(time, most / CAUTION):
+                waiting = self._sieve(a, b, limits, out)
         if min(time, CAUTION * waiting * each) > most:
             return False
         if waiting * each < time:

@@ -20,6 +20,7 @@ TALLY = BINS + 1
 COLUMNS = 256  # of a matrix, whose tallies stay in cache
 RUN, MOST_COMPARED = 32, 12  # past that bound, so many diagonals match almost any symbol
 PATIENCE = 256  # pairs that may pass before it shows that most do
+FEWEST_TO_SAMPLE = 20_000  # symbols
 SYMBOLS_AN_EDIT = 4  # under a looser bound, too many unrelated pairs pass
 
 
@@ -178,3 +179,20 @@ def mark(kind: Any, sides: Any, columns: Any, bounds: Any, most: Any, work: Any,
                 lead -= 1
             at, j, _ = next_marked(row, WAITING, pairs, at, j, j)
     return waiting
+
+
+@kernel
+def likely_marks(kind: Any, sides: Any, bounds: Any, most: Any, work: Any, out: Any) -> int:
+    """About how many pairs `mark` would leave, from a sample; 0 where that would save too little."""
+    (a_ids, olds), (b_ids, news) = sides
+    rows = min(max(len(olds) // 16, 4), 16, len(olds) - 1)
+    columns = min(max(len(news) // 16, 16), COLUMNS, len(news) - 1)
+    symbols = olds[-1] - olds[0] + news[-1] - news[0]
+    if symbols < FEWEST_TO_SAMPLE or len(olds) + len(news) < 8 * (rows + columns):
+        return 0
+    # From different parts, since neighbours in one sorted list are alike.
+    a = a_ids, olds[(len(olds) - rows) // 3 :][: rows + 1]
+    b = b_ids, news[(len(news) - columns - 1) * 2 // 3 :][: columns + 1]
+    share = rows * columns / len(out)
+    limits = int(most[0] * share) + 1, rows * columns
+    return int(mark(kind, (a, b), (np.int64(0), columns), bounds, limits, work, out) / share)

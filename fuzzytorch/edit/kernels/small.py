@@ -53,6 +53,7 @@ from fuzzytorch.edit.pricing import DELETIONS, INSERTIONS, Prices, Side
 DONE, UNREAD = -3, -4
 # Past these, sorting and threads repay their preparation.
 MOST_TABLE_CELLS, MOST_STREAMED_CELLS, MOST_NANOSECONDS = 500_000, 3_500_000, 600_000
+MOST_ONCE_SIEVED = 1_500_000  # nanoseconds; the general route would read and sieve again
 FEW_NANOSECONDS = 5000
 FEWEST_STREAMED_PAIRS = 4
 
@@ -175,8 +176,11 @@ def _count_all(kind: Any, whole: Any, rules: Any, sides: Any, work: Any, out: An
         if sieves:
             most = bit_routes.sieve_limits(olds, news, bound, min(time, waiting * each))
             space, columns = recast(work[LANES], np.uint8), (np.int64(0), news[0])
-            waiting = sieve.mark(kind, (a, b), columns, bounds, most, space, out)
-            if min(time, waiting * each) > MOST_NANOSECONDS:
+            likely = sieve.likely_marks(kind, (a, b), bounds, most, space, out)
+            sieves = likely * each < min(time, MOST_ONCE_SIEVED)
+            if sieves:
+                waiting = sieve.mark(kind, (a, b), columns, bounds, most, space, out)
+            if min(time, waiting * each) > (MOST_ONCE_SIEVED if sieves else MOST_NANOSECONDS):
                 return UNFIT
         if waiting * each < time:
             if not sieves:
