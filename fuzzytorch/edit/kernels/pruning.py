@@ -39,6 +39,17 @@ def bound_for(rules: Any, limit: float, length: int, shortest: int, longest: int
 
 
 @inlined
+def band_for(rules: Any, bound: float, length: int, shortest: int, longest: int) -> tuple[int, int]:
+    """How far left and right of the main diagonal a way within the bound can stray, and come back."""
+    _, insert, delete = rules
+    if not bound < (insert + delete) * (length + longest):
+        return length, longest
+    left = (bound + (length - shortest) * insert) / (insert + delete)
+    right = (bound + (longest - length) * delete) / (insert + delete)
+    return int(max(left, 0.0)), int(max(right, 0.0))
+
+
+@inlined
 def pair_bound(rules: Any, a_length: int, b_length: int) -> float:
     bound, possible = bound_for(rules, rules[0][2], a_length, b_length, b_length)
     return bound if possible else RULED_OUT

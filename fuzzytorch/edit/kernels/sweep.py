@@ -85,7 +85,9 @@ def sweep(
                     bits, block, (shortest, longest), chosen, out, len(members), stop
                 )
             if table is not None:
-                table_lanes.score_block(table, members, longest, chosen, out, stop)
+                table_lanes.score_block(
+                    table, rules, members, (shortest, longest), chosen, out, stop
+                )
             for pick in range(picked if mode != SORTED else 0):
                 query, at = picks[pick], targets[pick]
                 if mode < SORTED:

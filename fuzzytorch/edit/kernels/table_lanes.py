@@ -4,6 +4,8 @@ A block's *profile* has a row for each query symbol: its substitution cost again
 every choice. Rows are made when first needed. Short choices are padded with positions that are free
 to insert and impossible to substitute, and short strips likewise, so no lane needs an exit.
 
+Only the band that a bound allows is filled; a cell outside it is reached by gaps alone.
+
 Small integer costs use a uint8 profile of savings, and `saving_cell`.
 """
 
@@ -12,17 +14,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import subroutine
+from fuzzytorch.backend.jit import inlined, subroutine
 from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
-from fuzzytorch.edit.kernels.pruning import next_check
+from fuzzytorch.edit.kernels.pruning import SLACK, band_for, next_check
 
 STRIP = 6 if REGISTER_BYTES == 64 else 4  # as many rows as the registers hold
 BLOCK_BYTES = 2 * REGISTER_BYTES
 MOST_LISTED_TO_COMPARE = 16  # past this, looking costs up lane by lane is faster
 NO_SYMBOL = -1
+SHORTEST_TO_GUESS, MARGIN = 24, 1.02
 
 
 class Workspace(NamedTuple):
@@ -157,22 +160,37 @@ def _load_block(prices: Any, work: Any, members: Any, width: int) -> None:
 
 
 @lanewise
-def _start_top(work: Any, out: Memory, at: Vector) -> Vector:
+def _start_top(work: Any, out: Memory, at: Vector) -> None:
     # Each query's result is far from the last.
     for line in range(0, _lanes(work) + 1, out.register_lanes):
         out.prefetch(at + line)
     zero = work.above.full(0, _lanes(work))
     work.above.store(0, zero)
     work.totals.store(zero.lanes, work.totals.full(0, zero.lanes))
-    return zero
 
 
 @lanewise
-def _extend_top(corner: Vector, work: Any, j: Vector) -> Vector:
+def _corner(work: Any, j: Vector) -> Vector:
+    lanes = _lanes(work)
+    return work.above.full(0, lanes) if _in_savings(work) else work.above.load(2 * j * lanes, lanes)
+
+
+@lanewise
+def _insert(corner: Vector, prices: Any, work: Any, j: Vector) -> Vector:
+    top = (j + 1) * 2 * corner.lanes
     if not _in_savings(work):
         corner = corner + work.inserts.load(j * corner.lanes, corner.lanes)
-    work.above.store((j + 1) * 2 * corner.lanes, corner)
+        if prices.transpose is not None:
+            work.above.store(top + corner.lanes, work.above.full(np.inf, corner.lanes))
+    work.above.store(top, corner)
     return corner
+
+
+@inlined
+def _extend_row(prices: Any, work: Any, known: int, wanted: int) -> None:
+    corner = _corner(work, known)
+    for j in range(known, wanted):
+        corner = _insert(corner, prices, work, j)
 
 
 @lanewise
@@ -197,16 +215,17 @@ def _read_strip(
 
 
 @lanewise
-def _first_column(strip: Any, work: Any) -> Any:
+def _first_column(strip: Any, work: Any, j: Vector) -> Any:
     """The last two columns, each from two rows above the strip to its foot; or its `down` steps."""
     lanes = _lanes(work)
     if _in_savings(work):
         return [work.above.full(0, lanes)] * STRIP
-    column = [work.above.load(lanes, lanes), work.above.load(0, lanes)]
+    top = 2 * j * lanes
+    column = [work.above.load(top + lanes, lanes), work.above.load(top, lanes)]
     for _, delete, *_ in strip:
         column.append(column[-1] + delete)
-    work.above.store(0, column[-1])
-    work.above.store(lanes, column[-2])
+    work.above.store(top, column[-1])
+    work.above.store(top + lanes, column[-2])
     return column, column
 
 
@@ -223,7 +242,7 @@ def _next_savings(downs: Any, strip: Any, work: Workspace, at: Vector) -> list[V
 
 
 @lanewise
-def _next_column(state: Any, strip: Any, prices: Any, work: Any, j: Vector) -> Any:
+def _next_column(state: Any, strip: Any, prices: Any, work: Any, first: Vector, j: Vector) -> Any:
     lanes = _lanes(work)
     at = j * lanes
     if _in_savings(work):
@@ -248,7 +267,7 @@ def _next_column(state: Any, strip: Any, prices: Any, work: Any, j: Vector) -> A
         )
         if prices.transpose is not None:
             earlier = work.symbols.load(xp.maximum(at - lanes, 0), lanes)
-            swapped = (symbols == before) & (earlier == symbol) & (j > 0)
+            swapped = (symbols == before) & (earlier == symbol) & (j > first)
             value = xp.where(swapped, xp.minimum(value, before_last[row] + prices.transpose), value)
         column.append(value)
     work.above.store(top, column[-1])
@@ -266,20 +285,30 @@ def _end_strip(state: Any, strip: Any, work: Any) -> None:
         work.totals.add(_lanes(work), spared)
 
 
-@lanewise
-def _write(work: Any, width: Vector, out: Memory, at: Vector, count: Vector) -> None:
+def _distances(work: Workspace, width: Vector) -> Vector:
     lanes = _lanes(work)
     if _in_savings(work):
-        out.store(at, work.totals.load(0, lanes) - work.totals.load(lanes, lanes), count)
-    else:
-        out.store(at, work.above.load(width * 2 * lanes, lanes), count)
+        return work.totals.load(0, lanes) - work.totals.load(lanes, lanes)
+    return work.above.load(width * 2 * lanes, lanes)
 
 
 @lanewise
-def _row_start(work: Any, deleted: Vector) -> Vector:
+def _write(work: Any, width: Vector, out: Memory, at: Vector, count: Vector) -> None:
+    out.store(at, _distances(work, width), count)
+
+
+@lanewise
+def _largest(work: Any, width: Vector, count: Vector) -> Vector:
+    used = count.constant(list(range(_lanes(work))), np.int32) < count
+    return xp.across(xp.maximum, xp.where(used, _distances(work, width), 0)).to(np.float64)
+
+
+@lanewise
+def _row_start(work: Any, deleted: Vector, first: Vector) -> Any:
+    """Where to start reading the last row, and the distances there. Savings are steps from its edge."""
     if _in_savings(work):
-        return work.inserts.full(deleted, _lanes(work))
-    return work.above.load(0, _lanes(work))
+        return first & 0, work.inserts.full(deleted, _lanes(work))
+    return first, work.above.load(2 * first * _lanes(work), _lanes(work))
 
 
 @lanewise
@@ -300,47 +329,74 @@ def _any_within(cells: Vector, prices: Any, work: Any, j: Vector, bound: Vector)
 
 
 @subroutine
-def _all_beyond(prices: Any, work: Any, width: int, deleted: float, bound: float) -> bool:
-    cells = _row_start(work, deleted)
-    for j in range(width):
+def _all_beyond(prices: Any, work: Any, columns: Any, deleted: float, bound: float) -> bool:
+    first, cells = _row_start(work, deleted, columns[0])
+    for j in range(first, columns[1]):
         if _any_within(cells, prices, work, j, bound):
             return False
         cells = _along_row(cells, work, j)
-    return not _any_within(cells, prices, work, width, bound)
+    return not _any_within(cells, prices, work, columns[1], bound)
+
+
+@inlined
+def _fill(scorer: Any, rows: Any, width: int, band: Any, bound: float, stop: Any) -> None:
+    """Those positions of a, until all lanes are past the bound."""
+    (prices, work), (start, end), (left, right) = scorer, rows, band
+    room = min(len(work.profile) // max(1, width * _block_lanes(work)), len(work.owners))
+    check, height = next_check(0) if bound < np.inf else end - start, _strip_height(prices)
+    low, high = 0, 0
+    for first in range(start, end, height):
+        if stopped(stop):
+            return
+        if first - start >= check:
+            check, deleted = next_check(first - start), 0.0
+            for position in range(start, first):
+                deleted += prices.a.gaps[position]
+            if _all_beyond(prices, work, (low, high), deleted, bound):
+                break
+        if work.owners[0] + STRIP > room:
+            _forget_profile(work, np.int64(1))
+        for position in range(first, min(first + STRIP, end)):
+            if not work.row_of[prices.a.ids[position]]:
+                _add_profile_row(prices, work, position, width)
+        # A transposition looks one column further back.
+        known, low = high, min(max(first - start - left - 1, 0), width)
+        high = min(first - start + height + right, width)
+        _extend_row(prices, work, known, high)
+        strip = _read_strip(prices, work, first, start, end, width)
+        state = _first_column(strip, work, low)
+        for j in range(low, high):
+            state = _next_column(state, strip, prices, work, low, j)
+        _end_strip(state, strip, work)
+    _extend_row(prices, work, high, width)
 
 
 @subroutine
-def score_block(scorer: Any, members: Any, width: int, batch: Any, out: Any, stop: Any) -> None:
+def score_block(
+    scorer: Any, rules: Any, members: Any, lengths: Any, batch: Any, out: Any, stop: Any
+) -> None:
     """Write the distances from each picked query to the choices `members` at its target.
 
-    One that is past the pick's bound may come out as another that is.
+    One that is past the pick's bound may come out as another that is. A pick with no bound first
+    tries the band that those before it needed.
     """
-    (prices, work), (picks, targets, bounds, picked) = scorer, batch
-    room = min(len(work.profile) // max(1, width * _block_lanes(work)), len(work.owners))
+    (prices, work), (picks, targets, bounds, picked), (shortest, width) = scorer, batch, lengths
     _load_block(prices, work, members, width)
+    needed = -1.0  # for each symbol of a pair
     for pick in range(picked):
         start, end = prices.a.offsets[picks[pick]], prices.a.offsets[picks[pick] + 1]
-        corner = _start_top(work, out, targets[pick])
-        for j in range(width):
-            corner = _extend_top(corner, work, j)
-        check = next_check(0) if bounds[pick] < np.inf else end - start
-        for first in range(start, end, _strip_height(prices)):
-            if stopped(stop):
-                return
-            if first - start >= check:
-                check, deleted = next_check(first - start), 0.0
-                for position in range(start, first):
-                    deleted += prices.a.gaps[position]
-                if _all_beyond(prices, work, width, deleted, bounds[pick]):
-                    break
-            if work.owners[0] + STRIP > room:
-                _forget_profile(work, np.int64(1))
-            for position in range(first, min(first + STRIP, end)):
-                if not work.row_of[prices.a.ids[position]]:
-                    _add_profile_row(prices, work, position, width)
-            strip = _read_strip(prices, work, first, start, end, width)
-            state = _first_column(strip, work)
-            for j in range(width):
-                state = _next_column(state, strip, prices, work, j)
-            _end_strip(state, strip, work)
+        bound, length = bounds[pick], end - start
+        guesses = bound == np.inf and min(length, width) >= SHORTEST_TO_GUESS
+        reach = needed * MARGIN * (length + width) if guesses and needed >= 0 else bound
+        while True:
+            _start_top(work, out, targets[pick])
+            band = band_for(rules, reach * SLACK, length, shortest, width)
+            _fill(scorer, (start, end), width, band, bound, stop)
+            if not guesses:
+                break
+            largest = _largest(work, width, len(members))
+            if largest <= reach or stopped(stop):
+                needed = max(needed, largest / (length + width))
+                break
+            reach = largest
         _write(work, width, out, targets[pick], len(members))
