@@ -85,7 +85,8 @@ def shares(device):
     """Share of the processor's limit, from input to result"""
     print("| Kernel | Reached | Limit | Share |\n|---|--:|--:|--:|")
     tokens, others = map(ft.edit.encode, torch.randint(4, (2, 2048, 32)))
-    long = ft.edit.encode(torch.randint(4, (256, 300)))
+    # With no symbol in common and dear substitutions, no cell of a table can be skipped.
+    olds, news = (ft.edit.encode(torch.randint(low, low + 4, (256, 300))) for low in (0, 4))
     model = ft.fuzzy.FuzzyProjection(ft.fuzzy.Fuzzifier(32), 8).requires_grad_(False)
     x = torch.randn(1_000_000, 32)
     rows, plane = torch.randn(1_000_000, 100), ft.svm.LinearSVM(100).double()
@@ -104,13 +105,13 @@ def shares(device):
         ),
         (
             "real table, GCUPS",
-            lambda: ft.edit.cdist(long, long, costs=(1, 2, math.sqrt(2))),
+            lambda: ft.edit.cdist(olds, news, costs=(1, math.sqrt(2), 2.4)),
             76800**2,
             3 * in_registers(three_cells, np.float32, 5),
         ),
         (
             "small integers, GCUPS",
-            lambda: ft.edit.cdist(long, long, costs=(1, 2, 3)),
+            lambda: ft.edit.cdist(olds, news, costs=(1, 2, 3)),
             76800**2,
             2 * in_registers(savings, np.uint8, 5),
         ),

@@ -24,3 +24,8 @@ def family(count, shortest, longest, alphabet):
             )
         found.append("".join(symbols)[:longest])
     return found
+
+
+def rotations(text, most):
+    """Ever further, both ways. The cheapest way from one to the text runs along the edge of its band."""
+    return [text[turn:] + text[:turn] for shift in range(most) for turn in (shift, -shift)]

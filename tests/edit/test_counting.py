@@ -19,7 +19,7 @@ from fuzzytorch.edit.kernels import (
     diagonals,
 )
 from fuzzytorch.edit.problem import Problem
-from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared
+from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared, rotations
 
 process = pytest.importorskip("rapidfuzz.process")
 scorers = pytest.importorskip("rapidfuzz.distance")
@@ -125,8 +125,7 @@ def test_strips_widen_a_band_that_earlier_queries_kept_narrow(monkeypatch, kind,
     monkeypatch.setattr(bit_routes, "for_a_pair", lambda *_: bit_routes.NEVER)
     monkeypatch.setattr(cpu_counts.Counter, "beats_sorting", lambda *_: True)
     text = "".join(random.Random(0).choices("abcdefgh", k=200))
-    # A rotation's cheapest way runs along the edge of its band.
-    a = [text[turn:] + text[:turn] for shift in range(25) for turn in (shift, -shift)]
+    a = rotations(text, 25)
     b, (costs, scorer, each) = [text, text[1:], "z" + text, text[:-2]], KINDS[kind]
     expected = process.cdist(a, b, scorer=scorer.distance).astype(int) * each
     found = edit.cdist(np.array(a, object), b, costs=costs, cutoff=cutoff and cutoff * each)

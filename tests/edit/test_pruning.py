@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from fuzzytorch import edit
 from fuzzytorch.edit import Attributed, Costs
 from fuzzytorch.edit.kernels import cpu_pair_lanes, cpu_pairs
-from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared
+from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared, rotations
 
 COSTS = {
     "bytes": Costs(1, 2, 2),
@@ -72,6 +72,18 @@ def test_limits_lose_nothing(
     a, b = both[:rows], both[rows:]
     assert_array_equal(edit.cdist(a, b, costs=costs).diagonal(), row_by_row(a, b, costs))
     assert_limits_lose_nothing(a, b, costs)
+
+
+@pytest.mark.parametrize("kind", COSTS)
+def test_a_band_holds_the_ways_that_run_along_its_edge(sorted_routes, kind):
+    text, costs = "".join(random.Random(0).choices("bcdefgh", k=90)), COSTS[kind]
+    swapped = "".join(b + a for a, b in zip(text[::2], text[1::2]))
+    a, b = rotations(text, 14), [text, text[1:], "b" + text, text[:-2], swapped, swapped[1:]]
+    whole = np.array([row_by_row([old] * len(b), b, costs) for old in a], np.float32)
+    assert_array_equal(edit.cdist(a, b, costs=costs), whole)
+    for limit in np.unique(whole).tolist()[:60:3]:
+        found = edit.cdist(a, b, costs=costs, cutoff=limit).numpy()
+        assert_array_equal(np.where(found > limit, -1, found), np.where(whole > limit, -1, whole))
 
 
 @pytest.mark.parametrize(
