@@ -92,10 +92,8 @@ def _describe_columns(model: Any) -> None:
 
 def _on_new_rows(hits: np.ndarray, repeats: np.ndarray) -> str:
     """Whether later rows will repeat these too is for the user to say, so both figures are given."""
-    new, share = (
-        hits[~repeats],
-        f"\n{repeats.mean():.0%} of those rows equal one that was learned from",
-    )
+    new = hits[~repeats]
+    share = f"\n{repeats.mean():.0%} of those rows equal one that was learned from"
     if not len(new):
         return f"{share}, so this says nothing of other rows."
     flatters = repeats.mean() >= FEW_REPEATS and hits.mean() - new.mean() >= SMALL_FALL

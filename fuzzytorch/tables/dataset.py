@@ -96,11 +96,7 @@ def _one_spelling(labels: pd.Series) -> pd.Series:
 
 def _refuse_repeated_header(table: Table, frame: pd.DataFrame, label: str) -> None:
     suspects = frame[frame[label] == label].astype(object)
-    if (
-        table.has_header
-        and frame.shape[1] > 1
-        and (same := suspects.eq(frame.columns).all(axis=1)).any()
-    ):
+    if frame.shape[1] > 1 and (same := suspects.eq(frame.columns).all(axis=1)).any():
         raise ValueError(f"{table.path}: row {same.idxmax()} repeats the header; remove it")
 
 
@@ -108,8 +104,10 @@ def labelled_rows(
     table: Table, frame: pd.DataFrame, keys: Sequence[str], say: Callable[[str], Any]
 ) -> pd.DataFrame:
     """The rows that have a label, the first of `keys`; these must have the other keys too."""
-    _refuse_repeated_header(table, frame, keys[0])
-    frame = frame.assign(**{keys[0]: _one_spelling(frame[keys[0]])})
+    if table.has_header:
+        _refuse_repeated_header(table, frame, keys[0])
+    frame = frame.copy(deep=False)
+    frame[keys[0]] = _one_spelling(frame[keys[0]])
     unlabelled = frame[keys[0]].isna()
     if unlabelled.all():
         raise ValueError(f"{table.path}: no row has a value in column {keys[0]!r}")
@@ -117,7 +115,8 @@ def labelled_rows(
         say(
             f"Left out {unlabelled.sum():,} rows with no label; the first is row {unlabelled.idxmax()}."
         )
-        frame = frame[~unlabelled].assign(**{keys[0]: frame[keys[0]].dropna().infer_objects()})
+        frame = frame[~unlabelled]
+        frame[keys[0]] = frame[keys[0]].infer_objects()
     for name in keys[1:]:
         if frame[name].isna().any():
             raise ValueError(
