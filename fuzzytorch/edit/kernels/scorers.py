@@ -10,7 +10,8 @@ import numpy as np
 from fuzzytorch.backend.scratch import BYTE, aligned_empty, scratch
 from fuzzytorch.edit.encoding import Encoded, offsets_of
 from fuzzytorch.edit.kernels import bit_masks, sieve
-from fuzzytorch.edit.kernels.table_lanes import BLOCK_BYTES, STRIP, Workspace
+from fuzzytorch.edit.kernels.table_lanes import STRIP
+from fuzzytorch.edit.kernels.table_profile import BLOCK_BYTES, Workspace
 from fuzzytorch.edit.pricing import Prices
 
 MOST_MASK_BYTES = 192 << 20  # kept with a collection, or else made and used a segment at a time

@@ -1,15 +1,11 @@
 """Any costs on the CPU: each SIMD lane is one choice, and a strip of query rows is in registers.
 
-A block's *profile* has a row for each query symbol: its substitution cost against every position of
-every choice. Rows are made when first needed. Short choices are padded with positions that are free
-to insert and impossible to substitute, and short strips likewise, so no lane needs an exit.
-
-Only the band that a bound allows is filled; a cell outside it is reached by gaps alone.
-
-Small integer costs use a uint8 profile of savings, and `saving_cell`.
+Short strips are padded, as `table_profile` pads short choices, so no lane needs an exit. Only the band
+that a bound allows is filled; a cell outside it is reached by gaps alone. A profile of savings takes
+`saving_cell`.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,26 +16,19 @@ from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import formulas
 from fuzzytorch.edit.kernels.pruning import SLACK, band_for, next_check
+from fuzzytorch.edit.kernels.table_profile import (
+    NO_SYMBOL,
+    Workspace,
+    add_row,
+    block_lanes,
+    forget_rows,
+    in_savings,
+    lanes_of,
+    load_block,
+)
 
 STRIP = 6 if REGISTER_BYTES == 64 else 4  # as many rows as the registers hold
-BLOCK_BYTES = 2 * REGISTER_BYTES
-MOST_LISTED_TO_COMPARE = 16  # past this, looking costs up lane by lane is faster
-NO_SYMBOL = -1
 SHORTEST_TO_GUESS, MARGIN = 24, 1.02
-
-
-class Workspace(NamedTuple):
-    """One thread's arrays. The first five are (position, lane)."""
-
-    symbols: np.ndarray
-    inserts: np.ndarray
-    attributes: np.ndarray  # (position, attribute, lane)
-    above: np.ndarray  # (position, 2, lane): the last two rows of the strip before
-    profile: np.ndarray  # row 0 is for padding
-    totals: np.ndarray  # (2, lane) for uint8: all insertions, and the savings so far
-    row_of: np.ndarray  # a's symbols' rows in the profile, or 0
-    owners: np.ndarray  # the symbol of each row; the first entry counts the rows in use
-    lookup: np.ndarray  # a cost for each of b's symbols, after one for padding
 
 
 class NotNegative:
@@ -62,123 +51,26 @@ def _strip_height(prices: Any) -> Vector:
     return prices.a.ids.size.constant(_height(prices))
 
 
-def _lanes(work: Workspace) -> int:
-    return BLOCK_BYTES // work.profile.dtype.itemsize
-
-
-def _in_savings(work: Workspace) -> bool:
-    return work.profile.dtype == np.uint8
-
-
-@lanewise
-def _block_lanes(work: Any) -> Vector:
-    return work.profile.size.constant(_lanes(work))
-
-
-@lanewise
-def _unlisted_costs(work: Any, at: Vector, other: Vector) -> Vector:
-    return xp.where(work.symbols.load(at, _lanes(work)) == NO_SYMBOL, np.inf, other)
-
-
-@lanewise
-def _with_listed(costs: Vector, work: Any, at: Vector, symbol: Vector, cost: Vector) -> Vector:
-    return xp.where(work.symbols.load(at, costs.lanes) == symbol, cost, costs)
-
-
-@lanewise
-def _looked_up(work: Any, at: Vector) -> Vector:
-    return work.lookup.gather(work.symbols.load(at, _lanes(work)) + 1)
-
-
-@lanewise
-def _store_profile(work: Any, row_start: Vector, at: Vector, costs: Vector, delete: Vector) -> None:
-    if _in_savings(work):
-        costs = xp.maximum(work.inserts.load(at, costs.lanes) + delete - costs, 0.0).to(np.int32)
-    work.profile.store(row_start + at, costs)
-
-
-@subroutine
-def _add_profile_row(prices: Any, work: Any, position: int, width: int) -> None:
-    """Make the row of the query symbol at `position`, or with -1 the row for padding."""
-    lanes = _block_lanes(work)
-    row = work.owners[0]
-    first = 0
-    last = 0
-    other = prices.other
-    delete = prices.other
-    if position < 0:
-        other = work.lookup[0]
-    else:
-        symbol, delete = prices.a.ids[position], prices.a.gaps[position]
-        first, last = prices.starts[symbol], prices.starts[symbol + 1]
-        work.row_of[symbol], work.owners[row] = row, symbol
-    work.owners[0] = row + 1
-    for entry in range(first, last):
-        work.lookup[prices.listed[entry] + 1] = prices.costs[entry]
-    for at in range(0, width * lanes, lanes):
-        if last - first > MOST_LISTED_TO_COMPARE:
-            costs = _looked_up(work, at)
-        else:
-            costs = _unlisted_costs(work, at, other)
-            for entry in range(first, last):
-                costs = _with_listed(costs, work, at, prices.listed[entry], prices.costs[entry])
-        _store_profile(work, row * width * lanes, at, costs, delete)
-    for entry in range(first, last):
-        work.lookup[prices.listed[entry] + 1] = prices.other
-
-
-@subroutine
-def _forget_profile(work: Any, keep: int) -> None:
-    for row in range(1, work.owners[0]):
-        work.row_of[work.owners[row]] = 0
-    work.owners[0] = keep
-
-
-@lanewise
-def _count_insertions(work: Any, j: Vector) -> None:
-    if _in_savings(work):
-        work.totals.add(0, work.inserts.load(j * _lanes(work), _lanes(work)).to(np.int32))
-
-
-@subroutine
-def _load_block(prices: Any, work: Any, members: Any, width: int) -> None:
-    b, lanes, count = prices.b, _block_lanes(work), len(prices.periods)
-    work.symbols[: width * lanes] = NO_SYMBOL
-    work.inserts[: width * lanes] = work.attributes[: width * lanes * count] = 0
-    for lane, member in enumerate(members):
-        start = b.offsets[member]
-        for j in range(b.offsets[member + 1] - start):
-            at, own = np.uint64(j * lanes + lane), np.uint64(start + j)
-            work.symbols[at], work.inserts[at] = b.ids[own], b.gaps[own]
-            for k in range(count):
-                work.attributes[(j * count + k) * lanes + lane] = b.attributes[own, k]
-    work.totals[:lanes] = 0
-    for j in range(width):
-        _count_insertions(work, j)
-    _forget_profile(work, np.int64(0))
-    _add_profile_row(prices, work, np.int64(-1), width)
-
-
 @lanewise
 def _start_top(work: Any, out: Memory, at: Vector) -> None:
     # Each query's result is far from the last.
-    for line in range(0, _lanes(work) + 1, out.register_lanes):
+    for line in range(0, lanes_of(work) + 1, out.register_lanes):
         out.prefetch(at + line)
-    zero = work.above.full(0, _lanes(work))
+    zero = work.above.full(0, lanes_of(work))
     work.above.store(0, zero)
     work.totals.store(zero.lanes, work.totals.full(0, zero.lanes))
 
 
 @lanewise
 def _corner(work: Any, j: Vector) -> Vector:
-    lanes = _lanes(work)
-    return work.above.full(0, lanes) if _in_savings(work) else work.above.load(2 * j * lanes, lanes)
+    lanes = lanes_of(work)
+    return work.above.full(0, lanes) if in_savings(work) else work.above.load(2 * j * lanes, lanes)
 
 
 @lanewise
 def _insert(corner: Vector, prices: Any, work: Any, j: Vector) -> Vector:
     top = (j + 1) * 2 * corner.lanes
-    if not _in_savings(work):
+    if not in_savings(work):
         corner = corner + work.inserts.load(j * corner.lanes, corner.lanes)
         if prices.transpose is not None:
             work.above.store(top + corner.lanes, work.above.full(np.inf, corner.lanes))
@@ -204,7 +96,7 @@ def _read_strip(
         symbol, before = a.ids[position], a.ids[xp.maximum(position - 1, start)]
         strip.append(
             (
-                xp.where(real, work.row_of[symbol], 0) * width * _lanes(work),
+                xp.where(real, work.row_of[symbol], 0) * width * lanes_of(work),
                 xp.where(real, a.gaps[position], 0.0),
                 xp.where(real, prices.same[symbol], NO_SYMBOL - 1),
                 xp.where(position > start, prices.same[before], NO_SYMBOL - 1),
@@ -217,8 +109,8 @@ def _read_strip(
 @lanewise
 def _first_column(strip: Any, work: Any, j: Vector) -> Any:
     """The last two columns, each from two rows above the strip to its foot; or its `down` steps."""
-    lanes = _lanes(work)
-    if _in_savings(work):
+    lanes = lanes_of(work)
+    if in_savings(work):
         return [work.above.full(0, lanes)] * STRIP
     top = 2 * j * lanes
     column = [work.above.load(top + lanes, lanes), work.above.load(top, lanes)]
@@ -230,7 +122,7 @@ def _first_column(strip: Any, work: Any, j: Vector) -> Any:
 
 
 def _next_savings(downs: Any, strip: Any, work: Workspace, at: Vector) -> list[Vector]:
-    lanes, steps = _lanes(work), []
+    lanes, steps = lanes_of(work), []
     across = work.above.load(2 * (at + lanes), lanes)
     for (profile, *_), down in zip(strip, downs):
         down, across = formulas.saving_cell(
@@ -243,9 +135,9 @@ def _next_savings(downs: Any, strip: Any, work: Workspace, at: Vector) -> list[V
 
 @lanewise
 def _next_column(state: Any, strip: Any, prices: Any, work: Any, first: Vector, j: Vector) -> Any:
-    lanes = _lanes(work)
+    lanes = lanes_of(work)
     at = j * lanes
-    if _in_savings(work):
+    if in_savings(work):
         return _next_savings(state, strip, work, at)
     (last, before_last), top, count = state, 2 * (at + lanes), len(prices.periods)
     # Unknown to LLVM, so that sums go to the idle multipliers.
@@ -278,16 +170,16 @@ def _next_column(state: Any, strip: Any, prices: Any, work: Any, first: Vector, 
 
 @lanewise
 def _end_strip(state: Any, strip: Any, work: Any) -> None:
-    if _in_savings(work):
+    if in_savings(work):
         spared = sum(
             down.to(np.int32) - delete.to(np.int32) for down, (_, delete, *_) in zip(state, strip)
         )
-        work.totals.add(_lanes(work), spared)
+        work.totals.add(lanes_of(work), spared)
 
 
 def _distances(work: Workspace, width: Vector) -> Vector:
-    lanes = _lanes(work)
-    if _in_savings(work):
+    lanes = lanes_of(work)
+    if in_savings(work):
         return work.totals.load(0, lanes) - work.totals.load(lanes, lanes)
     return work.above.load(width * 2 * lanes, lanes)
 
@@ -299,23 +191,23 @@ def _write(work: Any, width: Vector, out: Memory, at: Vector, count: Vector) -> 
 
 @lanewise
 def _largest(work: Any, width: Vector, count: Vector) -> Vector:
-    used = count.constant(list(range(_lanes(work))), np.int32) < count
+    used = count.constant(list(range(lanes_of(work))), np.int32) < count
     return xp.across(xp.maximum, xp.where(used, _distances(work, width), 0)).to(np.float64)
 
 
 @lanewise
 def _row_start(work: Any, deleted: Vector, first: Vector) -> Any:
     """Where to start reading the last row, and the distances there. Savings are steps from its edge."""
-    if _in_savings(work):
-        return first & 0, work.inserts.full(deleted, _lanes(work))
-    return first, work.above.load(2 * first * _lanes(work), _lanes(work))
+    if in_savings(work):
+        return first & 0, work.inserts.full(deleted, lanes_of(work))
+    return first, work.above.load(2 * first * lanes_of(work), lanes_of(work))
 
 
 @lanewise
 def _along_row(cells: Vector, work: Any, j: Vector) -> Vector:
     """The distances in the last row, one column on."""
     above = work.above.load(2 * (j + 1) * cells.lanes, cells.lanes)
-    if not _in_savings(work):
+    if not in_savings(work):
         return above
     return cells + work.inserts.load(j * cells.lanes, cells.lanes) - above
 
@@ -342,7 +234,7 @@ def _all_beyond(prices: Any, work: Any, columns: Any, deleted: float, bound: flo
 def _fill(scorer: Any, rows: Any, width: int, band: Any, bound: float, stop: Any) -> None:
     """Those positions of a, until all lanes are past the bound."""
     (prices, work), (start, end), (left, right) = scorer, rows, band
-    room = min(len(work.profile) // max(1, width * _block_lanes(work)), len(work.owners))
+    room = min(len(work.profile) // max(1, width * block_lanes(work)), len(work.owners))
     check, height = next_check(0) if bound < np.inf else end - start, _strip_height(prices)
     low, high = 0, 0
     for first in range(start, end, height):
@@ -355,10 +247,10 @@ def _fill(scorer: Any, rows: Any, width: int, band: Any, bound: float, stop: Any
             if _all_beyond(prices, work, (low, high), deleted, bound):
                 break
         if work.owners[0] + STRIP > room:
-            _forget_profile(work, np.int64(1))
+            forget_rows(work, np.int64(1))
         for position in range(first, min(first + STRIP, end)):
             if not work.row_of[prices.a.ids[position]]:
-                _add_profile_row(prices, work, position, width)
+                add_row(prices, work, position, width)
         # A transposition looks one column further back.
         known, low = high, min(max(first - start - left - 1, 0), width)
         high = min(first - start + height + right, width)
@@ -381,7 +273,7 @@ def score_block(
     tries the band that those before it needed.
     """
     (prices, work), (picks, targets, bounds, picked), (shortest, width) = scorer, batch, lengths
-    _load_block(prices, work, members, width)
+    load_block(prices, work, members, width)
     needed = -1.0  # for each symbol of a pair
     for pick in range(picked):
         start, end = prices.a.offsets[picks[pick]], prices.a.offsets[picks[pick] + 1]
