@@ -26,11 +26,12 @@ def held_out_folds(
 
     A class that training lacks counts as errors. A fold that would leave only one class is not made.
     """
-    copies = copy_groups(X, y, strings) if groups is None else None
+    numbers = row_numbers(X, strings)
+    copies = copy_groups(X, y, strings, numbers) if groups is None else None
     groups = copies if groups is None else groups
     labels = pd.factorize(y)[0]
     fold = assign_folds(labels, None if groups is None else pd.factorize(groups)[0], count, seed)
-    repeats = ~confined_to_a_fold(row_numbers(X, strings), fold)
+    repeats = ~confined_to_a_fold(numbers, fold)
     if confined_to_a_fold(labels, fold).all():
         return Folds([], False, repeats)
     splits = ((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold))

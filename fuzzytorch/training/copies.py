@@ -42,15 +42,19 @@ def _chances(X: Any, rows: np.ndarray) -> np.ndarray:
     return np.exp(empty.sum() + np.bincount(cells.row, filled - empty[cells.col], len(rows)))
 
 
-def copy_groups(X: Any, labels: np.ndarray, strings: bool = False) -> np.ndarray | None:
+def copy_groups(
+    X: Any, labels: np.ndarray, strings: bool = False, numbers: np.ndarray | None = None
+) -> np.ndarray | None:
     """A number for each row, which its copies share; None if there are few.
 
     Some rows repeat by nature: those of a few categories, a common one such as all zeros, and a short
     list of items. New rows would too, so those are not copies. With `strings`, X is one column of them.
+    `numbers` are its `row_numbers`, where those are at hand.
     """
     if X.shape[1] < 2 and not strings:
         return None
-    groups, labels = row_numbers(X, strings), pd.factorize(labels)[0]
+    groups = row_numbers(X, strings) if numbers is None else numbers
+    labels = pd.factorize(labels)[0]
     _, firsts, counts = np.unique(groups, return_index=True, return_counts=True)
     if not len(groups) / MOST_REPEATS <= len(firsts) <= (1 - LEAST_SHARE) * len(groups):
         return None
