@@ -18,6 +18,9 @@ SAMPLE_BYTES = 4 << 20
 SAMPLE_ROWS = 200
 LONGEST_CELL = 1 << 24
 _PEN_POINT = re.compile(r"\s*[-+]?[\d.]+ +[-+]?[\d.]+\s*")
+_CELL_OPENS = r'"(?<![^\t\r\n]")'
+_QUOTED_IN_PART = re.compile(_CELL_OPENS + r'[^"\t\r\n]+"(?!") *\S')
+_QUOTED_FOR_A_REASON = re.compile(_CELL_OPENS + r'[^"]*(""|[\t\r\n][^"]*"(?![^\t\r\n]))')
 
 
 class Dialect(NamedTuple):
@@ -25,6 +28,7 @@ class Dialect(NamedTuple):
     lines_to_skip: int  # through the header
     header_row: int
     names: list[str]  # one for each field of a data row; "" where the header has none
+    quoted: bool  # or else a quote is a character like any other
 
 
 def decode(sample: bytes, encoding: str | None) -> tuple[str, str]:
@@ -56,9 +60,16 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
     return filled.index(used)
 
 
-def _rows_of(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+def _rows_of(lines: Iterable[str], separator: str, **options: Any) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
-    return csv.reader(lines, delimiter=separator, strict=strict)
+    return csv.reader(lines, delimiter=separator, **options)
+
+
+def _is_quoted(text: str, separator: str) -> bool:
+    """Many writers of tabs quote nothing. A cell that goes on after its closing quote shows one."""
+    if separator != "\t" or text.startswith('"') or not _QUOTED_IN_PART.search(text):
+        return True
+    return bool(_QUOTED_FOR_A_REASON.search(text))
 
 
 def stray_quote(lines: Iterable[str], dialect: Dialect) -> int | None:
@@ -87,9 +98,9 @@ def stray_quote(lines: Iterable[str], dialect: Dialect) -> int | None:
     return None if is_writers_habit else first
 
 
-def _split(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
+def _split(text: str, separator: str, quoted: bool = True) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the line on which each ends."""
-    reader = _rows_of(io.StringIO(text, newline=""), separator)
+    reader = _rows_of(io.StringIO(text, newline=""), separator, quotechar='"' if quoted else None)
     numbered = [(row, reader.line_num) for row in islice(reader, SAMPLE_ROWS)]
     return [row for row, _ in numbered], [line for _, line in numbered]
 
@@ -130,14 +141,15 @@ def sniff(text: str, separator: str | None) -> Dialect:
     if separator is None:
         best = max(SEPARATORS, key=lambda candidate: _agreement(text, candidate))
         separator = best if _agreement(text, best) else ","
-    rows, lines = _split(text, separator)
+    quoted = _is_quoted(text, separator)
+    rows, lines = _split(text, separator, quoted)
     width = _usual_width(rows)[0]
     if _has_row_names(rows, width):
-        return Dialect(separator, lines[0], 1, ["", *rows[0]])
+        return Dialect(separator, lines[0], 1, ["", *rows[0]], quoted)
     # A row that is too long is an error for later, and says nothing about the header.
     header = find_header([row[:width] for row in rows])
     names = rows[header]
     width = max(
         _usual_width(rows[header + 1 :])[0], *(i + 1 for i, n in enumerate(names) if n.strip())
     )
-    return Dialect(separator, lines[header], header + 1, (names + [""] * width)[:width])
+    return Dialect(separator, lines[header], header + 1, (names + [""] * width)[:width], quoted)

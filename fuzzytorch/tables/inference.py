@@ -19,6 +19,11 @@ MANY_NUMBERS = 10
 ENOUGH_ROWS_FOR_AN_IDENTIFIER = 10
 ENOUGH_ROWS_FOR_GAPS = 40  # so many amounts would hardly lie so close with so few repeats
 NEARLY_ALL = 0.95
+# Any word before "id" would take in paid, acid and thyroid.
+_JOINED_ID = re.compile(
+    "(account|case|client|customer|employee|item|order|participant|patient|person|product|record|row"
+    "|sample|session|student|subject|transaction|user)id"
+)
 
 
 def _refuse(
@@ -108,4 +113,5 @@ def identifier_kind(column: pd.Series) -> str | None:
 
 def named_as_identifier(name: Any) -> bool:
     words = re.sub(r"(?<=[a-z])(?=I[Dd]|Key)|[\W_]", " ", str(name)).lower().split() or [""]
-    return "id" in words or words[-1] in ("index", "row", "key")
+    last = words[-1]
+    return "id" in words or last in ("index", "row", "key") or bool(_JOINED_ID.fullmatch(last))

@@ -71,7 +71,7 @@ def delimited(path: Path, separator: str | None, encoding: str | None) -> Source
     def check_quotes() -> None:
         """Arrow does not, and this is slow, so it waits for a sign of trouble."""
         with _open_text(path, encoding) as whole, suppress(UnicodeError):  # which Arrow reports
-            if row := stray_quote(whole, dialect):
+            if dialect.quoted and (row := stray_quote(whole, dialect)):
                 raise ValueError(
                     f"row {row} has a quote that is not closed; remove it, or write it twice "
                     'within quotes, as in """Bob"'
@@ -100,6 +100,7 @@ def delimited(path: Path, separator: str | None, encoding: str | None) -> Source
         )
         parsing = pyarrow.csv.ParseOptions(
             delimiter=dialect.separator,
+            quote_char=dialect.quoted and '"',
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=on_ragged,

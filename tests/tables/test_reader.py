@@ -199,6 +199,12 @@ def test_quotes_that_close_may_hold_lines(tmp_path, separator):
     assert read(tmp_path, content).note.tolist() == [*frame.note, "Al Smith"]
 
 
+def test_tabs_written_without_quoting_keep_their_quotes(tmp_path):
+    names = ['"Weird Al" Yankovic', '"Heroes"', '"Rolling in the Deep', "Cher"]
+    content = "id\tname\n" + "".join(f"{i}\t{name}\n" for i, name in enumerate(names))
+    assert read(tmp_path, content).name.tolist() == names
+
+
 @pytest.mark.parametrize(
     ("name", "numbers", "is_kept"),
     [
@@ -206,6 +212,8 @@ def test_quotes_that_close_may_hold_lines(tmp_path, separator):
         ("n", [*range(118), 117, 7000], False),
         ("id_patient", range(0, 1200, 10), False),
         ("PatientID", range(0, 1200, 10), False),
+        ("patientid", range(0, 1200, 10), False),
+        ("uricacid", range(0, 1200, 10), True),
         ("paid", range(0, 1200, 10), True),
     ],
 )
