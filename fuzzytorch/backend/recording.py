@@ -16,3 +16,8 @@ def needs_plain_torch() -> bool:
 def is_recorded() -> bool:
     """Whether torch is compiling or transforming the call, so that tensors' values cannot be read."""
     return torch.compiler.is_compiling() or needs_plain_torch()
+
+
+def is_batched(gradient: torch.Tensor) -> bool:
+    """Whether it stands for several, as in a vectorised Jacobian, and so has no memory of its own."""
+    return not torch._C._has_storage(gradient)

@@ -157,6 +157,15 @@ class Projection(nn.Module):
         )
 
 
+def _has_hooks(module: nn.Module) -> bool:
+    return bool(
+        module._forward_pre_hooks
+        or module._forward_hooks
+        or module._backward_pre_hooks
+        or module._backward_hooks
+    )
+
+
 class FuzzyProjection(nn.Module):
     """`projection(fuzzifier(x))` in one fused kernel: raw rows -> (..., classes) scores.
 
@@ -178,9 +187,11 @@ class FuzzyProjection(nn.Module):
         self.fuzzifier, self.projection = fuzzifier, classes
 
     def forward(self, x: Tensor) -> Tensor:
-        projection = held(self, "projection")
+        fuzzifier, projection = held(self, "fuzzifier"), held(self, "projection")
+        if _has_hooks(fuzzifier) or _has_hooks(projection):  # which run only if it is called
+            return projection(fuzzifier(x))
         return projection.with_offsets(
-            held(self, "fuzzifier").linear(x, projection._shared_weight(), projection.prototypes)
+            fuzzifier.linear(x, projection._shared_weight(), projection.prototypes)
         )
 
     def project(self, x: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.func import functional_call
+from torch.nn.utils import prune
 from torch.testing import assert_close
 
 from fuzzytorch.fuzzy import SHAPES, Categories, Fuzzifier, FuzzyProjection
@@ -118,6 +119,21 @@ def test_function_transforms_see_real_derivatives():
     _, tangent = torch.func.jvp(model, (x,), (torch.ones_like(x),))
     assert_close(tangent, (model(x + 1e-6) - model(x - 1e-6)) / 2e-6)
     assert_close(torch.vmap(model)(x), model(x))
+    jacobian = torch.autograd.functional.jacobian
+    assert_close(jacobian(model, x, vectorize=True), jacobian(model, x))
+
+
+def test_hooks_on_its_parts_run():
+    model, x, seen = FuzzyProjection(Fuzzifier(3), 2), torch.randn(4, 3), []
+    fused = model(x)
+    hook = model.fuzzifier.register_forward_hook(lambda *call: seen.append(call[2]))
+    assert_close(model(x), fused)
+    hook.remove()
+    assert_close(seen, [model.fuzzifier(x)])
+    prune.l1_unstructured(model.projection, "centroids", 0.5)
+    with torch.no_grad():
+        model.projection.centroids_orig.neg_()
+    assert_close(model(x), model.projection(model.fuzzifier(x)))
 
 
 def test_compiles_as_one_graph():

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fuzzytorch.backend.recording import is_batched
 from fuzzytorch.fuzzy.kernels.layout import Layout
 from fuzzytorch.fuzzy.kernels.plain import best_of, plain
 
@@ -117,15 +118,17 @@ class _Fuzzify(torch.autograd.Function):
         x, table, weight, frame = ctx.saved_tensors
         wanted = ctx.needs_input_grad[:3]
         compiling = torch.compiler.is_compiling()
-        if torch.is_grad_enabled() and not compiling:  # a second derivative will follow
-            # Views, so that an input that feeds another one is not counted twice.
-            inputs = [t.view_as(t) if want else t for t, want in zip((x, table, weight), wanted)]
-            out = plain(inputs[0], frame, inputs[1], ctx.layout, inputs[2])
+        again = torch.is_grad_enabled()  # a second derivative will follow
+        if not compiling and (again or is_batched(d_out)):
+            with torch.enable_grad():
+                # Views, so that an input that feeds another one is not counted twice.
+                inputs = [t.view_as(t) if w else t for t, w in zip((x, table, weight), wanted)]
+                out = plain(inputs[0], frame, inputs[1], ctx.layout, inputs[2])
             asked = [t for t, want in zip(inputs, wanted) if want]
             if not out.requires_grad:  # categories only
                 return (None,) * 6
             found = iter(
-                torch.autograd.grad(out, asked, d_out, create_graph=True, allow_unused=True)
+                torch.autograd.grad(out, asked, d_out, create_graph=again, allow_unused=True)
             )
             gradients: Any = [next(found) if want else None for want in wanted]
         else:
