@@ -48,7 +48,7 @@ class Plan(NamedTuple):
     rules: np.ndarray
     result: np.dtype
     is_blind: bool  # whether only equality matters, so that symbols may take any numbers
-    entries: dict[Any, tuple[Any, bool | None]]  # by kernel: its code, and whether that is `whole`
+    entries: dict[Any, Any]  # each kernel's code
 
 
 def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | None:
@@ -113,23 +113,20 @@ def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *r
     kind, prices, rules, result, is_blind, entries = plan
     work, out = _work.counts if kind else _work.sums, np.empty(shape, result)
     olds, news, paired, first = id(a), id(b), score is small.paired, a[0]
-    state, (entry, whole) = UNREAD, entries.get(score, (None, None))
+    state, entry = UNREAD, entries.get(score)
     if is_blind and type(first) in _SEQUENCES:
         state = _reader(small_reading.tokens)(olds, news, paired, *_work.reading)
     elif is_blind and type(first) is str and first > "\xff":
         state = _reader(small_reading.text)(olds, news, paired, *_work.reading)
     while True:
-        job = olds, news, state, kind, prices, rules, work, whole, out, *rest
+        job = olds, news, state, kind, prices, rules, work, out, *rest
         if entry is None:
-            entry, _ = entries[score] = entry_for(score, *job), whole
+            entry = entries[score] = entry_for(score, *job)
         if (state := entry(*job)) == DONE:
             return out
-        if state >= 0:
-            entry, whole = None, True
-        elif state == NOT_LATIN_1 and is_blind:
-            state = _reader(small_reading.text)(olds, news, paired, *_work.reading)
-        else:
+        if state != NOT_LATIN_1 or not is_blind:
             return None
+        state = _reader(small_reading.text)(olds, news, paired, *_work.reading)
 
 
 def _listed(side: Any) -> Any:

@@ -2,15 +2,16 @@
 
 Each takes the lists' addresses, `kind` or `prices` (the other is None), a `Plan`'s `rules` and the
 thread's `work`, whose type is that of the raw distances. `longest` is UNREAD, or else what a kernel of
-`small_reading` returned. Each returns DONE or why not. Unless `whole` is given it compiles sooner, and
-may return a length: it has then read the lists, and is to be called again with that and with `whole`.
+`small_reading` returned. Each returns DONE or why not.
 """
 
 from typing import Any
 
 import numpy as np
+from numba import boolean, int64
 
-from fuzzytorch.backend.jit import holding_gil, inlined, recast, subroutine
+from fuzzytorch.backend.jit import holding_gil, inlined, recast
+from fuzzytorch.backend.on_demand import on_demand
 from fuzzytorch.edit.kernels import (
     bit_front,
     bit_pairs,
@@ -54,13 +55,19 @@ DONE, UNREAD = -3, -4
 # Past these, sorting and threads repay their preparation.
 MOST_TABLE_CELLS, MOST_STREAMED_CELLS, MOST_NANOSECONDS = 500_000, 3_500_000, 600_000
 MOST_ONCE_SIEVED = 1_500_000  # nanoseconds; the general route would read and sieve again
-FEW_NANOSECONDS = 5000
 FEWEST_STREAMED_PAIRS = 4
 
 _SAME = np.arange(256, dtype=np.int32)
 # The entries of `rules`.
 SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, LEAST_INSERT, LEAST_DELETE = range(7)
 BEYOND, BOUND, SHARE, FINAL = range(7, 11)
+
+# A call compiles only the route that it takes.
+_by_stream, _by_strips = on_demand(bit_stream.stream), on_demand(bit_strips.score)
+_by_pairs, _by_front = on_demand(bit_pairs.score, int64), on_demand(bit_front.score)
+_likely_marks, _mark = on_demand(sieve.likely_marks, int64), on_demand(sieve.mark, int64)
+_by_table, _finish_counts = on_demand(table_pairs.score), on_demand(finishing.finish)
+_keep_rows, _sort_heaps = on_demand(keeping.keep_rows, int64), on_demand(keeping.sort_heaps)
 
 
 @inlined
@@ -108,7 +115,7 @@ def _few_cells(a: Any, b: Any, columns: int, out: Any, weight: int) -> bool:
     return cells * weight <= most
 
 
-@subroutine
+@holding_gil
 def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any) -> bool:
     (a, b, _), limits = sides, (_rule(rules), rules[LEAST_INSERT], rules[LEAST_DELETE])
     (by_symbol, plain, _, transpose), pairs = prices, (np.int64(0), columns)
@@ -131,7 +138,7 @@ def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out
         sides[0], sides[1], _SAME, *unlisted, by_symbol[:DELETIONS], plain, transpose, (), None
     )
     stop = recast(work[STOP], np.int64)
-    table_pairs.score(own, limits, pairs, table, out, stop)
+    _by_table(own, limits, pairs, table, out, stop)
     return True
 
 
@@ -144,124 +151,92 @@ def _sizes(side: Any) -> Any:
 
 
 @inlined
-def _count_pairs(
-    kind: Any, whole: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any
-) -> int:
+def _count_pairs(kind: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any) -> None:
     """Those that are WAITING."""
     lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
-    (a, b, longest), pairs, bounds = sides, (np.int64(0), columns), _bounds(rules)
-    if not bit_pairs.score(kind, a, b, pairs, (bounds, np.int64(LONGEST)), lanes, out, stop):
-        return DONE
-    if whole is None:
-        return longest
-    buffers = recast(work[NUMBERS], np.int32), recast(work[FRONT], np.int64)
-    bit_front.score(kind, a, b, pairs, bounds, buffers, out, stop)
-    return DONE
+    (a, b, _), pairs, bounds = sides, (np.int64(0), columns), _bounds(rules)
+    if _by_pairs(kind, a, b, pairs, (bounds, np.int64(LONGEST)), lanes, out, stop):
+        buffers = recast(work[NUMBERS], np.int32), recast(work[FRONT], np.int64)
+        _by_front(kind, a, b, pairs, bounds, buffers, out, stop)
 
 
-@inlined
-def _count_all(kind: Any, whole: Any, rules: Any, sides: Any, work: Any, out: Any) -> int:
+@holding_gil
+def _count_all(kind: Any, rules: Any, sides: Any, work: Any, out: Any) -> bool:
     (a, b, longest), bounds = sides, _bounds(rules)
     bound = bound_at(bounds, _mean_length(a))
     olds, news = _sizes(a), (len(b[1]) - 1, b[1][-1] - b[1][0], longest)
     time, route = bit_routes.quickest(len(kind), olds, news, bound, True)
     waiting, each = len(out), bit_routes.for_a_pair(olds, news, bound)
     sieves = bit_routes.repays_sieving(olds, news, bound, min(time, waiting * each))
-    if not sieves and min(time, waiting * each) > MOST_NANOSECONDS:
-        return UNFIT
-    # Until the rest is needed, a few short strings need not wait for it to compile.
-    if whole is None and (longest > bit_stream.LONGEST or time > FEW_NANOSECONDS):
-        return longest
-    if whole is not None:
+    if sieves:
+        most = bit_routes.sieve_limits(olds, news, bound, min(time, waiting * each))
+        space, columns = recast(work[LANES], np.uint8), (np.int64(0), news[0])
+        likely = _likely_marks(kind, (a, b), bounds, most, space, out)
+        sieves = likely * each < min(time, MOST_ONCE_SIEVED)
         if sieves:
-            most = bit_routes.sieve_limits(olds, news, bound, min(time, waiting * each))
-            space, columns = recast(work[LANES], np.uint8), (np.int64(0), news[0])
-            likely = sieve.likely_marks(kind, (a, b), bounds, most, space, out)
-            sieves = likely * each < min(time, MOST_ONCE_SIEVED)
-            if sieves:
-                waiting = sieve.mark(kind, (a, b), columns, bounds, most, space, out)
-            if min(time, waiting * each) > (MOST_ONCE_SIEVED if sieves else MOST_NANOSECONDS):
-                return UNFIT
-        if waiting * each < time:
-            if not sieves:
-                out[:] = WAITING
-            return _count_pairs(kind, whole, rules, sides, news[0], work, out)
-        if route != bit_routes.STREAM:
-            one = np.int64(1)
-            job = (
-                (kind, a, b, bounds, (out, news[0], one))
-                if route == bit_routes.STRIPS
-                else (kind, b, a, bounds, (out, one, news[0]))
-            )
-            lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
-            bit_strips.score(job, np.int64(0), len(job[2][1]) - 1, lanes, stop)
-            return DONE
-    bit_stream.stream(
-        (kind, a, b, bounds, recast(work[MASKS], np.uint8), out), np.int64(0), news[0]
-    )
-    return DONE
+            waiting = _mark(kind, (a, b), columns, bounds, most, space, out)
+    if min(time, waiting * each) > (MOST_ONCE_SIEVED if sieves else MOST_NANOSECONDS):
+        return False
+    if waiting * each < time:
+        if not sieves:
+            out[:] = WAITING
+        _count_pairs(kind, rules, sides, news[0], work, out)
+    elif route == bit_routes.STREAM:
+        _by_stream((kind, a, b, bounds, recast(work[MASKS], np.uint8), out), np.int64(0), news[0])
+    else:
+        one = np.int64(1)
+        job = (
+            (kind, a, b, bounds, (out, news[0], one))
+            if route == bit_routes.STRIPS
+            else (kind, b, a, bounds, (out, one, news[0]))
+        )
+        lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
+        _by_strips(job, np.int64(0), len(job[2][1]) - 1, lanes, stop)
+    return True
+
+
+_added, _counted = on_demand(_add_costs, boolean), on_demand(_count_all, boolean)
 
 
 @inlined
-def _all_pairs(
-    kind: Any, prices: Any, whole: Any, rules: Any, sides: Any, work: Any, counts: Any
-) -> int:
-    if sides[2] < 0:
-        return sides[2]
+def _all_pairs(kind: Any, prices: Any, rules: Any, sides: Any, work: Any, counts: Any) -> bool:
     if prices is not None:
-        return (
-            DONE if _add_costs(prices, rules, sides, len(sides[1][1]) - 1, work, counts) else UNFIT
-        )
+        return _added(prices, rules, sides, len(sides[1][1]) - 1, work, counts)
     if kind is not None:
-        return _count_all(kind, whole, rules, sides, work, counts)
-    return UNFIT
+        return _counted(kind, rules, sides, work, counts)
+    return False
 
 
 @inlined
 def _finish(rules: Any, sides: Any, columns: int, counts: Any, out: Any) -> int:
     if not rules[FINAL]:
         arrays = counts, sides[0][1], sides[1][1], out
-        finishing.finish(_rule(rules), rules[BEYOND], arrays, columns, np.int64(0), len(out))
+        _finish_counts(_rule(rules), rules[BEYOND], arrays, columns, np.int64(0), len(out))
     return DONE
 
 
 @holding_gil
 def matrix(
-    a: int,
-    b: int,
-    longest: int,
-    kind: Any,
-    prices: Any,
-    rules: Any,
-    work: Any,
-    whole: Any,
-    out: Any,
+    a: int, b: int, longest: int, kind: Any, prices: Any, rules: Any, work: Any, out: Any
 ) -> int:
     sides, flat = _read(a, b, longest, work), out.reshape(-1)
+    if sides[2] < 0:
+        return sides[2]
     counts = recast(flat, work.dtype)
-    refusal = _all_pairs(kind, prices, whole, rules, sides, work, counts)
-    if refusal != DONE:
-        return refusal
+    if not _all_pairs(kind, prices, rules, sides, work, counts):
+        return UNFIT
     return _finish(rules, sides, out.shape[1], counts, flat)
 
 
 @holding_gil
 def paired(
-    a: int,
-    b: int,
-    longest: int,
-    kind: Any,
-    prices: Any,
-    rules: Any,
-    work: Any,
-    whole: Any,
-    out: Any,
+    a: int, b: int, longest: int, kind: Any, prices: Any, rules: Any, work: Any, out: Any
 ) -> int:
     sides, counts, none = _read(a, b, longest, work), recast(out, work.dtype), np.int64(0)
     if sides[2] < 0:
         return sides[2]
     if prices is not None:  # noqa: SIM102 (Numba drops a branch only for a test by itself)
-        if not _add_costs(prices, rules, sides, none, work, counts):
+        if not _added(prices, rules, sides, none, work, counts):
             return UNFIT
     if kind is not None:
         bound = bound_at(_bounds(rules), _mean_length(sides[0]))
@@ -269,9 +244,7 @@ def paired(
         if len(out) * each > MOST_NANOSECONDS:
             return UNFIT
         counts[:] = WAITING
-        refusal = _count_pairs(kind, whole, rules, sides, none, work, counts)
-        if refusal != DONE:
-            return refusal
+        _count_pairs(kind, rules, sides, none, work, counts)
     return _finish(rules, sides, none, counts, out)
 
 
@@ -284,16 +257,16 @@ def nearest(
     prices: Any,
     rules: Any,
     work: Any,
-    whole: Any,
     distances: Any,
     indices: Any,
 ) -> int:
     sides = _read(a, b, longest, work)
+    if sides[2] < 0:
+        return sides[2]
     (rows, k), news = distances.shape, sides[1][1]
     counts, columns = work[COUNTS], len(news) - 1
-    refusal = _all_pairs(kind, prices, whole, rules, sides, work, counts[: rows * columns])
-    if refusal != DONE:
-        return refusal
+    if not _all_pairs(kind, prices, rules, sides, work, counts[: rows * columns]):
+        return UNFIT
     members, lengths = recast(work[MEMBERS], np.int64), recast(work[LENGTHS], np.int64)
     for j in range(columns):
         members[j], lengths[j] = j, news[j + 1] - news[j]
@@ -301,8 +274,8 @@ def nearest(
     whose, block = indices.reshape(1, -1), (members[:columns], lengths, sides[2])
     values[:], whose[:] = rules[LIMIT], keeping.NOBODY
     goal = keeping.NEAREST, counts, values[0], whose[0], k
-    keeping.keep_rows(counts, (np.int64(0), rows), sides[0][1], block, _rule(rules), goal)
-    keeping.sort_heaps(values, whose, k, rules[BEYOND], distances.reshape(-1))
+    _keep_rows(counts, (np.int64(0), rows), sides[0][1], block, _rule(rules), goal)
+    _sort_heaps(values, whose, k, rules[BEYOND], distances.reshape(-1))
     return DONE
 
 
