@@ -96,9 +96,15 @@ class _SupportVectorMachine(TableEstimator):
         )
 
     def _fit(
-        self, schema: Schema, x: Tensor, y: np.ndarray, weights: np.ndarray, **options: Any
+        self,
+        schema: Schema,
+        x: Tensor,
+        y: np.ndarray,
+        weights: np.ndarray,
+        repeats: np.ndarray,
+        **options: Any,
     ) -> tuple[Tensor, Tensor, Tensor, Any]:
-        """Returns what `_machine` was given."""
+        """Returns what `_machine` was given. `repeats` are the weights without those of the classes."""
         inputs.check_flags(self, "penalize_intercept")
         device = x.device if x.is_cuda and self.device == "auto" else resolve_device(self.device)
         if self.kernel == "precomputed" and self.preprocess is not None:
@@ -114,7 +120,9 @@ class _SupportVectorMachine(TableEstimator):
             features,
             targets,
             shares,
-            _gamma(self.gamma, features, shares) if self.kernel == "rbf" else 1.0,
+            _gamma(self.gamma, features, torch.from_numpy(repeats).to(device))
+            if self.kernel == "rbf"
+            else 1.0,
         )
         found, support, machine = self._machine(*given, **options)
         self.module_ = nn.Sequential(layer, machine)
@@ -258,14 +266,13 @@ class SupportVectorClassifier(ScoringClassifier, _SupportVectorMachine):
         inputs.check_flags(self, "probability")
         schema, x = self._encode_training(X, self.categorical)
         labels = inputs.encode_labels(inputs.check_targets(y, len(x)))
-        weights = inputs.with_class_weights(
-            inputs.check_weights(sample_weight, len(x)), labels, self.class_weight
-        )
+        repeats = inputs.check_weights(sample_weight, len(x))
+        weights = inputs.with_class_weights(repeats, labels, self.class_weight)
         groups = inputs.check_groups(groups, len(x))
         if self.probability and groups is None:
             table = inputs.as_scipy(x) if inputs.is_sparse(x) else inputs.as_array(x)
             groups = copy_groups(table, labels.codes)
-        given = self._fit(schema, x, labels.codes, weights)
+        given = self._fit(schema, x, labels.codes, weights, repeats)
         self.classes_, self.temperature_ = (
             labels.classes,
             self._calibrate(groups, *given) if self.probability else None,
@@ -347,9 +354,8 @@ class SupportVectorRegressor(RegressorMixin, _SupportVectorMachine):
         targets = check_array(
             inputs.check_targets(y, len(x)), dtype=np.float64, ensure_2d=False, input_name="y"
         )
-        self._fit(
-            schema, x, targets, inputs.check_weights(sample_weight, len(x)), epsilon=self.epsilon
-        )
+        weights = inputs.check_weights(sample_weight, len(x))
+        self._fit(schema, x, targets, weights, weights, epsilon=self.epsilon)
         return self
 
     def predict(self, X: Any) -> Any:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fuzzytorch.backend.recording import is_recorded
 from fuzzytorch.svm import planes
-from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, design_of
+from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, Sparse, design_of
 from fuzzytorch.svm.similarity import rbf, repays_a_copy
 
 FEW_DIFFERENCES = 1 << 17  # so few are taken sooner than the support vectors are centred
@@ -184,7 +184,7 @@ class KernelSVM(nn.Module):
         held = (
             Dense(vectors, centred=True, copied=repays_a_copy(len(x), vectors.shape[1]))
             if vectors.layout == torch.strided
-            else design_of(vectors)
+            else Sparse(vectors, centred=True)
         )
         step = CHUNK_CELLS[x.device.type] // max(vectors.shape) + 16
         for start in range(0, max(len(x), 1), step):

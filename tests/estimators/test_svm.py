@@ -172,3 +172,20 @@ def test_a_bad_sparse_value_is_named_though_its_weight_is_0(bad, labels):
     model = ft.SupportVectorClassifier().fit(rows, list(labels))
     with pytest.raises(ValueError, match="infinite value in row 1"):
         model.predict(sparse.csr_array([[1.0, 0], [1, bad]]))
+
+
+def test_a_far_column_of_sparse_rows_costs_the_rbf_kernel_no_precision():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    y, far = X[:, 0] * X[:, 1] > 0, sparse.csr_array(X + np.array([0, 0, 1.7e9]))
+    model = ft.SupportVectorClassifier(kernel="rbf", gamma=0.5, tol=1e-8)
+    found = model.fit(far, y).decision_function(far)
+    assert_allclose(found, model.fit(X, y).decision_function(X), atol=1e-3)
+
+
+def test_class_weights_leave_the_scale_of_gamma_alone():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    options, y = {"kernel": "rbf", "class_weight": "balanced", "tol": 1e-8}, X[:, 0] > 1.2
+    found, expected = (
+        kind(**options).fit(X, y).decision_function(X) for kind in (ft.SupportVectorClassifier, SVC)
+    )
+    assert_allclose(found, expected, atol=1e-3)
