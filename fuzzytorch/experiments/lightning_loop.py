@@ -142,7 +142,14 @@ def train(
             use_distributed_sampler=False,
         )
         module = ObjectiveModule(objective, schedule, ranks, experiment.logger.every)
-        trainer.fit(
-            module, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True
-        )
+        try:
+            trainer.fit(
+                module, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True
+            )
+        except (
+            SystemExit
+        ) as ending:  # Lightning's answer to Ctrl-C, which would look like a failure
+            if isinstance(ending.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
     objective.to(device)

@@ -58,11 +58,11 @@ def test_training_resumes_to_the_same_result(command, monkeypatch):
         if module.objective.rows == 150:
             seen.append(module.global_step)
             if len(seen) == 13:
-                raise OSError("power cut")
+                raise KeyboardInterrupt
         return step(module, *arguments)
 
     monkeypatch.setattr(ObjectiveModule, "training_step", failing_once)
-    command(*words, status=1)
+    assert "interrupted" in command(*words, status=130).err
     assert "fold 1" not in command(*words).out and seen[12:14] == [12, 10]
     whole, resumed = (ft.load(only(f"{root}/*/model.safetensors")) for root in ("whole", "outputs"))
     assert_array_equal(resumed.predict_proba(X), whole.predict_proba(X))
