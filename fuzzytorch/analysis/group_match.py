@@ -188,8 +188,9 @@ class GroupMatch:
             ),
             (
                 self.difference_p_value,
-                "The groups' patterns of classes differ more than random groups' would",
-                "The difference between the groups' patterns of classes is not significant",
+                "The groups differ more than random groups would, in their classes or in the general "
+                "level or spread of their values",
+                "The difference between the groups is not significant",
                 "The difference between the groups is not tested: "
                 + (
                     "some subjects are in several. If they are not the same people, give them other names."
@@ -204,7 +205,7 @@ class GroupMatch:
                     if p is None
                     else f"{yes if p <= 0.05 else no} (permutation p = {p:.3g})."
                 )
-        shares = self.difference_rows
+        shares = None if self.difference_rows is None else np.where(lone, 1, self.difference_rows)
         if self.difference_p_value and shares is not None and shares.min() < 0.75:
             fewest = [
                 f"{shares[g]:.0%} of {self.groups[g]}"

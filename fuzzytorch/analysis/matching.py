@@ -21,7 +21,7 @@ from fuzzytorch.tables.names import listed
 from fuzzytorch.training.splits import seed_from
 
 MOST_CENTROIDS = 2000
-SPLITS = 50
+SPLITS, FOLDS = 50, 10
 LEVEL = 0.95
 # A resample of the usual size adds so much noise that weak cosines shrink, and their spread with them.
 OVERSAMPLING = 2
@@ -79,18 +79,21 @@ def _ceiling(cells: Cells, usable: Tensor) -> tuple[float, float]:
 
 
 def _left_out_accuracy(
-    vectors: Vectors, sums: Tensor, groups: np.ndarray, classes: np.ndarray
+    vectors: Vectors, cells: Cells, groups: np.ndarray, classes: np.ndarray, people: np.ndarray
 ) -> np.ndarray:
-    """Of the closed form, on each group, from the other groups' rows."""
-    others = sums.double().sum(0) - sums.double()
-    directions = torch.nn.functional.normalize(others[..., :-1], dim=2).float()
-    right = np.zeros(len(sums))
-    for group, rows in pd.Series(groups).groupby(groups).indices.items():
-        for part, block in vectors.chunks(vectors.x[rows]):
-            right[group] += (
-                (block @ directions[group].T).argmax(1).cpu().numpy() == classes[rows[part]]
-            ).sum()
-    return right / np.bincount(groups)
+    """Of the closed form, on each group, from the other groups' rows of other subjects."""
+    right, folds = np.zeros(len(cells.sizes)), 1 if cells.nested else FOLDS
+    folded = cells.random.permutation(people.max() + 1) % folds
+    for fold in range(folds):
+        known = cells.nested | (folded[cells.subjects] != fold)
+        sums = cells.totals(None, known[None])[0].double()
+        directions = torch.nn.functional.normalize((sums.sum(0) - sums)[..., :-1], dim=2).float()
+        tested = np.flatnonzero(folded[people] == fold)
+        for group, places in pd.Series(tested).groupby(groups[tested]).indices.items():
+            for part, block in vectors.chunks(vectors.x[rows := tested[places]]):
+                found = (block @ directions[group].T).argmax(1).cpu().numpy()
+                right[group] += (found == classes[rows[part]]).sum()
+    return np.where(cells.sizes > 1, right / np.bincount(groups), np.nan)
 
 
 @torch.no_grad()
@@ -180,7 +183,7 @@ def match_groups(
         difference_rows=None if used is None else np.bincount(groups, used) / np.bincount(groups),
         crossed=not cells.nested,
         left_out_accuracy=pd.Series(
-            _left_out_accuracy(vectors, sums[0], groups, labels.codes), np.asarray(names)
+            _left_out_accuracy(vectors, cells, groups, labels.codes, people), np.asarray(names)
         ),
         centroids=means.masked_fill(~present[..., None], torch.nan).cpu().numpy(),
         set_names=vectors.names,

@@ -7,6 +7,12 @@ from typing import Any
 from fuzzytorch.cli import options
 
 
+def _rounds(text: str) -> int:
+    if not text.isdecimal() or 0 < int(text) < 10:
+        raise argparse.ArgumentTypeError("give 10 or more, or 0 for no intervals and tests")
+    return int(text)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help="CSV, TSV, Parquet or xlsx")
     parser.add_argument("--label", metavar="COL", help="the classes to match")
@@ -24,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--rounds",
-        type=int,
+        type=_rounds,
         default=1000,
         metavar="N",
         help="of the bootstrap and of each test (default 1000)",

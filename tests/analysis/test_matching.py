@@ -71,6 +71,8 @@ def test_two_classes_and_a_lone_subject():
         and np.isfinite([*result.interval(), result.ceiling_same]).all()
     )
     assert "exact opposites" in repr(result) and "only one subject: '2'" in repr(result)
+    assert result.left_out_accuracy.isna().tolist() == [False, False, True]
+    assert "0% of 2" not in repr(result)
     with pytest.raises(ValueError, match="only one group"):
         match(frame.query("by == 0"))
 
@@ -101,6 +103,14 @@ def test_leaving_a_group_out_is_the_closed_form():
     assert match(frame, **QUICK).left_out_accuracy[1] == pytest.approx(
         model.score(X[~known], frame["y"][~known])
     )
+
+
+def test_a_group_is_not_classified_by_its_own_subjects_elsewhere():
+    random, (visit, person) = np.random.default_rng(0), np.indices((2, 12)).reshape(2, -1)
+    X = random.normal(size=(12, 30))[person] + random.normal(0, 0.1, (24, 30))
+    assert ft.match_groups(X, person % 3, visit, person, **QUICK).left_out_accuracy.max() < 0.6
+    X += 2 * (person[:, None] % 3 == np.arange(30) % 3)
+    assert ft.match_groups(X, person % 3, visit, person, **QUICK).left_out_accuracy.min() == 1
 
 
 def test_individuals_in_any_chunks(monkeypatch):
@@ -179,3 +189,12 @@ def test_intervals_cover_where_there_is_no_signal():
     )
     same, widths = np.transpose([(r.same, r.widths["same"]) for r in results])
     assert widths.mean() > 1.96 * same.std()
+
+
+def test_a_shifted_group_differs_until_it_is_standardised():
+    frame = study(0, signal=1.5, groups=2, people=60)
+    X = frame[list("abcd")].add(frame["by"], axis=0)
+    assert "general level or spread" in repr(match(frame.assign(**X), bootstrap=0))
+    own = X.groupby(frame["by"])
+    standard = frame.assign(**(X - own.transform("mean")) / own.transform("std"))
+    assert match(standard, sets=2, bootstrap=0).difference_p_value > 0.05
