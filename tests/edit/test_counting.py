@@ -100,6 +100,21 @@ def test_one_long_pair_takes_a_wavefront(kind, strips):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("strip", [bit_front.LOW_STRIP, bit_front.STRIP, 3 * bit_front.STRIP])
+@pytest.mark.parametrize("symbols", [200, 5000])
+def test_a_wavefront_keeps_the_ways_along_the_edge_of_its_band(kind, strip, symbols):
+    random.seed(0)
+    costs, scorer, each = KINDS[kind]
+    for length in (strip - 1, strip, strip + 1):
+        a = "".join(chr(random.randrange(symbols)) for _ in range(length))
+        for b in (a[90:] + a[:90], a[-90:] + a[:-90], "\0" * 70 + a[:-120], a[::-1]):
+            expected = scorer.distance(a, b) * each
+            for cutoff in (expected, expected - 1, expected // 3):
+                found = edit.paired([a], [b], costs=costs, cutoff=cutoff).item()
+                assert found == min(expected, cutoff + 1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("route", [bit_routes.STRIPS, bit_routes.STRIPS_BACKWARDS])
 @pytest.mark.parametrize("count", [1, bit_strips.LANES + 1, bit_strips.WINDOW + 1])
 def test_strips_on_both_sides_of_each_size(monkeypatch, threads, kind, route, count):

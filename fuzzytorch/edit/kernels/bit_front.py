@@ -1,81 +1,139 @@
-"""Counting edits for one long pair on the CPU: a wavefront of words, within a widening band."""
+"""Counting edits for one long pair on the CPU: a wavefront of words, within a widening band.
 
-from typing import Any
+The last lane has a strip's top word, and each lower word is one column behind. A strip is NARROW or
+WIDE. Its `masks` have a row of words for each of its symbols, after one of zeros for all others.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
 from fuzzytorch.backend import vector as xp
-from fuzzytorch.backend.jit import kernel, recast, subroutine
-from fuzzytorch.backend.lanes import VECTOR_BYTES, Memory, lanewise
+from fuzzytorch.backend.jit import anywhere, inlined, kernel, recast, subroutine
+from fuzzytorch.backend.lanes import NARROW, REGISTER_BYTES, WIDE, Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import bit_columns
 from fuzzytorch.edit.kernels.bit_columns import NO_SUBSTITUTIONS, TOO_LONG
-from fuzzytorch.edit.kernels.scan import number_symbols, pair_at
+from fuzzytorch.edit.kernels.scan import pair_at
 
-LANES = VECTOR_BYTES // 8
-STRIP, FIRST_BAND = 64 * LANES, 256
-MOST_PLANES = 32
+WORDS = REGISTER_BYTES // 8  # in a register
+LANES = WORDS * len(WIDE)
+LOW_STRIP, STRIP, FIRST_BAND = 64 * WORDS, 64 * LANES, 256
+WIDE_STEP = len(WIDE) ** 0.5  # in narrow ones, which mostly wait for their last result
+DELAYS = [1 << k for k in range(WORDS.bit_length() - 1)]
+HELD, MASKS = len(DELAYS) * WORDS * LANES, (STRIP + 1) * LANES
 
-# `steps` holds, for each column, what the row above carries there: a bit for each carry.
+
+class Workspace(NamedTuple):
+    numbers: np.ndarray  # each symbol's row of `masks`; zero between strips
+    held: np.ndarray  # the masks of the last few columns
+    masks: np.ndarray
+    rows: np.ndarray  # for each column, after LANES spare
+    steps: np.ndarray  # likewise: what the row above carries there, with a bit for each carry
+
+
+def workspace_size(longest: int) -> int:
+    return HELD + MASKS + (longest + 2 * LANES) // 2 + 2
+
+
+@inlined
+def _workspace(numbers: Any, work: Any, columns: int) -> Workspace:
+    words, size = recast(work, np.uint64), columns + 2 * LANES
+    rest = work[HELD + MASKS :]
+    rows, steps = recast(rest, np.uint16)[:size], recast(rest[size // 4 + 1 :], np.uint8)[:size]
+    return Workspace(numbers, words[:HELD], words[HELD : HELD + MASKS], rows, steps)
 
 
 @lanewise
-def _net_rise(kind: Any, saved: Memory, lane: Vector, rows: Vector) -> Vector:
-    column = [saved[part * LANES + lane] for part in range(len(kind))]
-    return bit_columns.net_rise(column, bit_columns.first_rows(column[0], rows))
+def _clear(width: Any, masks: Memory, row: Vector) -> None:
+    masks.store(row * WORDS * len(width), masks.full(0, WORDS * len(width)))
 
 
-# In the wavefront, the last lane has a strip's top word, and each lower word is one column behind.
-# Symbols are compared bit by bit, against `planes`, so there is no table to gather from.
+@inlined
+def _mark(width: Any, pattern: Any, work: Workspace) -> None:
+    lanes, used = WORDS * len(width), 0
+    _clear(width, work.masks, used)
+    for at, symbol in enumerate(pattern):
+        row = np.int64(work.numbers[np.uint32(symbol)])
+        if not row:
+            work.numbers[np.uint32(symbol)] = row = used = used + 1
+            _clear(width, work.masks, row)
+        work.masks[np.uint64((row + 1) * lanes - 1 - (at >> 6))] |= np.uint64(1 << (at & 63))
+
+
 @lanewise
-def _start_front(kind: Any, planes: Memory) -> Any:
-    zero = planes.full(0)
+def _equal(width: Any, work: Any, j: Vector) -> Vector:
+    """A register is loaded for one column, and its lanes are held back by 1, 2 and 4 steps as they need.
+
+    That is several times quicker than gathering them.
+    """
+    lanes, registers = WORDS * len(width), []
+    for first in range(0, lanes, WORDS):
+        row = work.rows[j + (LANES - lanes + first + WORDS)].to(np.int64)
+        words = work.masks.load(row * lanes + first, WORDS)
+        for stage, delay in enumerate(DELAYS):
+            now, then = ((stage * WORDS + (t & WORDS - 1)) * LANES + first for t in (j, j - delay))
+            work.held.store(now, words)
+            picks = [lane + WORDS * bool(~lane & delay) for lane in range(WORDS)]
+            words = words.shuffle(picks, work.held.load(then, WORDS))
+        registers.append(words)
+    return xp.join(registers)
+
+
+@lanewise
+def _start_front(kind: Any, width: Any, masks: Memory) -> Any:
+    zero = masks.full(0, WORDS * len(width))
     return bit_columns.first_column(kind, zero), bit_columns.top_row(kind, zero)
 
 
 @lanewise
-def _plane(symbols: Memory, top: Vector, bit: Vector) -> Vector:
-    return xp.lane_bits(symbols.load(top, 64) << 31 - bit < 0)
-
-
-@lanewise
-def _no_difference(planes: Memory) -> Vector:
-    return planes.full(0)
-
-
-@lanewise
-def _compare_bit(differs: Vector, planes: Memory, bit: Vector, text: Memory, at: Vector) -> Vector:
-    spread = (text.load(at) << 63 - bit) >> 63
-    return differs | (planes.load(bit * LANES) ^ spread.view(np.uint64))
-
-
-@lanewise
-def _advance(front: Any, differs: Vector, steps: Memory, column: Vector, span: Any) -> Any:
-    """One step, with the top word at `column`; `steps` is offset by LANES.
+def _advance(front: Any, equal: Vector, steps: Memory, column: Vector, span: Any) -> Any:
+    """One step, with the top word at `column`.
 
     Words outside the `span` of columns stand still. It is None where all are inside.
     """
-    (words, carries), step = front, steps[column + LANES].to(np.uint64)
+    (words, carries), step, lanes = front, steps[column + LANES].to(np.uint64), equal.lanes or 1
     entering = [
-        carry.shuffle(range(1, LANES + 1), (step >> bit & 1).spread(LANES))
+        carry.shuffle(range(1, lanes + 1), (step >> bit & 1).spread(lanes))
         for bit, carry in enumerate(carries)
     ]
-    moved, leaving = bit_columns.advance(~differs, words, entering)
+    moved, leaving = bit_columns.advance(equal, words, entering)
     first, *others = (carry.shuffle([0]) << bit for bit, carry in enumerate(leaving))
-    steps.store(column + 1, sum(others, first))
+    steps.store(column + (LANES + 1 - lanes), sum(others, first))
     if span is None:
         return moved, leaving
-    (low, high), own = span, column.constant(list(range(1 - LANES, 1))) + column
+    (low, high), own = span, column.constant(list(range(1 - lanes, 1))) + column
     inside = (own - low).view(np.uint64) < high - low
     return [xp.where(inside, *pair) for pair in zip(moved, words)], leaving
 
 
 @lanewise
-def _save_front(front: Any, planes: Memory) -> None:
-    for part, words in enumerate(front[0]):
-        planes.store(part * LANES, words)
+def _net_rise(front: Any, height: Vector) -> Vector:
+    column = front[0]
+    above = height.constant([64 * word for word in reversed(range(column[0].lanes))])
+    rises = bit_columns.net_rise(column, bit_columns.first_rows(column[0], height - above))
+    return xp.across(Vector.__add__, rises).to(np.int64)
+
+
+@subroutine
+def _strip(kind: Any, width: Any, pattern: Any, text: Any, span: Any, work: Workspace) -> int:
+    """Returns how much the distance grows down the last column of the span."""
+    (low, high), lanes = span, WORDS * len(width)
+    _mark(width, pattern, work)
+    work.rows[low : low + LANES] = work.rows[high + LANES : high + 2 * LANES] = 0
+    for j in range(low, high):
+        work.rows[np.uint64(j + LANES)] = work.numbers[np.uint32(text[np.uint64(j)])]
+    for symbol in pattern:
+        work.numbers[np.uint32(symbol)] = 0
+    front = _start_front(kind, width, work.masks)
+    for j in range(low, high + lanes - 1):
+        equal = _equal(width, work, j)
+        if low + lanes <= j < high:
+            front = _advance(front, equal, work.steps, j, None)
+        else:
+            front = _advance(front, equal, work.steps, j, span)
+    return _net_rise(front, len(pattern))
 
 
 @subroutine
@@ -88,77 +146,65 @@ def _along(kind: Any, steps: Any, low: int, high: int) -> int:
     return total
 
 
-@subroutine
-def _banded(
-    kind: Any, pattern: Any, text: Any, bits: int, band: int, planes: Any, steps: Any, stop: Any
-) -> int:
+@anywhere
+def _steps(rows: int, columns: int, diagonals: int) -> tuple[float, float]:
+    """For a band of so many, by narrow strips and by wide ones; both count in narrow steps."""
+    narrow = ((rows - 1) // LOW_STRIP + 1) * (min(columns, LOW_STRIP + diagonals) + WORDS)
+    wide = ((rows - 1) // STRIP + 1) * (min(columns, STRIP + diagonals) + LANES)
+    return float(narrow), WIDE_STEP * wide
+
+
+@anywhere
+def nanoseconds(n: int, m: int, bound: int) -> float:
+    """For a pair of those lengths that is not cut short."""
+    narrow, wide = _steps(max(n, m), min(n, m), bound)
+    return 250 + 6 * max(n, m) + 1.6 * WORDS * min(narrow, wide)
+
+
+@inlined
+def _banded(kind: Any, pattern: Any, text: Any, limits: Any, work: Workspace, stop: Any) -> int:
     """At most the cheapest alignment that strays `band` diagonals or fewer, and never too low.
 
-    `pattern` is (symbols with a strip to spare, their count), and `text` has LANES spare places at
-    each end; `steps` starts as all rises.
+    But distances never fall along a diagonal, so it ends once the last cell's has passed the bound.
     """
-    (symbols, rows), columns = pattern, len(text) - 2 * LANES
-    corner = low = np.int64(0)  # the distance at column `low` of the row above the strip
-    for top in range(0, rows, STRIP):
-        if stopped(stop):
-            break
-        height = min(STRIP, rows - top)
-        start = max(0, top - band + min(0, columns - rows))
-        high = min(columns, top + height + band + max(0, columns - rows))
-        corner, low = corner + _along(kind, steps, low, start), start
-        for bit in range(bits):
-            for word in range(LANES):
-                planes[bit * LANES + LANES - 1 - word] = _plane(symbols, top + 64 * word, bit)
-        last = top + height == rows
-        corner += _along(kind, steps, low, high) if last else height
-        front = _start_front(kind, planes)
-        for j in range(low, high + LANES - 1):
-            differs = _no_difference(planes)
-            for bit in range(bits):
-                differs = _compare_bit(differs, planes, bit, text, j + 1)
-            if low + LANES <= j < high:
-                front = _advance(front, differs, steps, j, None)
-            else:
-                front = _advance(front, differs, steps, j, (low, high))
-        _save_front(front, planes)
-        for word in range((height + 63) // 64 if last else 0):
-            corner += _net_rise(kind, planes, LANES - 1 - word, height - 64 * word)
+    (band, bound), rows, columns, work.steps[:] = limits, len(pattern), len(text), 0  # all rises
+    top = corner = low = np.int64(0)  # the distance at column `low` of the row above the strip
+    slant = rows - columns
+    while top < rows and not stopped(stop):
+        if top > slant:
+            so_far = corner + _along(kind, work.steps, low, top - slant)
+            if so_far > bound:
+                return so_far
+        likely = min(rows - top, STRIP, max(bit_columns.trial_length(bound) - top, top))
+        narrow, wide = _steps(likely, columns, 2 * band + slant)
+        own = pattern[top : top + (LOW_STRIP if narrow <= wide else STRIP)]
+        start, top = max(0, top - band - slant), top + len(own)
+        corner += _along(kind, work.steps, low, start)
+        low, high = span = start, min(columns, top + band)
+        corner += _along(kind, work.steps, low, high) if top == rows else len(own)
+        if narrow <= wide:
+            rise = _strip(kind, NARROW, own, text, span, work)
+        else:
+            rise = _strip(kind, WIDE, own, text, span, work)
+        corner += rise if top == rows else 0
     return corner
 
 
 @subroutine
-def _renumber(pattern: Any, text: Any, numbers: Any, rows: Any, padded: Any) -> int:
-    """Afresh, to need few planes, which it counts. All that the pattern lacks share a number."""
-    alphabet = rows[len(pattern) :]
-    size, used = number_symbols(pattern, numbers, rows, alphabet), 0
-    for at, symbol in enumerate(text):
-        padded[np.uint64(at + LANES)] = number = (numbers[np.uint32(symbol)] or size + 1) - 1
-        used |= number
-    for symbol in alphabet[:size]:
-        numbers[np.uint32(symbol)] = 0
-    return 64 - np.int64(leading_zeros(np.int64(used | size - 1 | 1)))
+def _distance(kind: Any, pattern: Any, text: Any, bound: int, buffers: Any, stop: Any) -> int:
+    """Widens a band until the answer is proved, or is proved to be past the bound.
 
-
-def workspace_size(longest: int) -> int:
-    return (MOST_PLANES + 4) * LANES + 9 * (longest + STRIP) // 4
-
-
-@subroutine
-def _distance(kind: Any, pattern: Any, text: Any, enough: int, buffers: Any, stop: Any) -> int:
-    """Widens a band until the answer is proved, or is proved to be more than `enough`."""
-    if not len(pattern) or not len(text):
-        return len(pattern) + len(text)
-    (numbers, work), size = buffers, len(text) + 2 * LANES
-    planes, work = recast(work[: MOST_PLANES * LANES], np.uint64), work[MOST_PLANES * LANES :]
-    padded, work = work[:size], work[size:]
-    steps, rows = recast(work, np.uint8)[:size], recast(work[size // 8 + 1 :], np.int32)
-    bits, slant = _renumber(pattern, text, numbers, rows, padded), abs(len(pattern) - len(text))
-    # A narrow band would spare little of a few strips.
-    band = min(FIRST_BAND, enough) if len(pattern) > 2 * STRIP else enough
+    The pattern is the longer.
+    """
+    slant = len(pattern) - len(text)
+    if not len(text) or slant > bound:
+        return slant
+    work, band = _workspace(*buffers, len(text)), (bound - slant) // 2 + 2
+    if len(pattern) > 2 * STRIP:  # a narrow band would spare little of fewer strips
+        band = min(band, FIRST_BAND)
     while True:
-        steps[:] = 0
-        found = _banded(kind, (rows, len(pattern)), padded, bits, band, planes, steps, stop)
-        needed = (min(found, enough) - slant) // 2 + 1
+        found = _banded(kind, pattern, text, (band, bound), work, stop)
+        needed = (min(found, bound + 1) - slant) // 2 + 1
         if needed <= band or stopped(stop):
             return found
         band = needed if needed <= 16 * band else 8 * band
@@ -175,6 +221,4 @@ def score(
             i, j = pair_at(pairs, pair)
             x, y = a_ids[a_offsets[i] : a_offsets[i + 1]], b_ids[b_offsets[j] : b_offsets[j + 1]]
             x, y = (x, y) if len(x) > len(y) else (y, x)  # only the last strip has idle lanes
-            out[pair] = _distance(
-                kind, x, y, bit_columns.bound_at(bounds, len(y)) + 1, buffers, stop
-            )
+            out[pair] = _distance(kind, x, y, bit_columns.bound_at(bounds, len(y)), buffers, stop)

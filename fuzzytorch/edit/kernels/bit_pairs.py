@@ -11,10 +11,10 @@ from numba.cpython.unsafe.numbers import leading_zeros
 
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import inlined, kernel, subroutine
-from fuzzytorch.backend.lanes import REGISTER_BYTES, Memory, lanewise
+from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
-from fuzzytorch.edit.kernels import bit_columns, diagonals
+from fuzzytorch.edit.kernels import bit_columns, bit_front, diagonals
 from fuzzytorch.edit.kernels.bit_columns import (
     BLOCK_BYTES,
     TOO_LONG,
@@ -23,14 +23,13 @@ from fuzzytorch.edit.kernels.bit_columns import (
     first_column,
     top_row,
 )
-from fuzzytorch.edit.kernels.bit_front import STRIP
 from fuzzytorch.edit.kernels.common_ends import trimmed
 from fuzzytorch.edit.kernels.scan import next_marked, pair_at, span
 
 LANES = BLOCK_BYTES // 8
+MOST_ROWS = 8192  # a wavefront also finds its own band
 CHUNK, UNROLLED = 32, 8  # columns whose masks are made together, and without a branch
-# A wavefront's start and its steps, in those of a block, which is quick only with AVX-512's masks.
-FRONT_START, FRONT_STEP = (1000, 2.0) if REGISTER_BYTES == 64 else (100, 0.6)
+STEP, LANE_STEP = 16.0, 1.0  # nanoseconds for a word of a block's column, and more for each pair
 
 # The workspace is int64 lines of LANES: facts about each pair, a chunk's masks and carries, the column.
 PAIR, BOUND, CUT, SWAPPED, ROW_START, COLUMN_START, ROWS, COLUMNS, MASKS = range(9)
@@ -152,13 +151,15 @@ def _tier(rows: int, columns: int) -> int:
 
 @inlined
 def _quicker_alone(work: Any, count: int) -> bool:
-    """Whether a wavefront for each of a block's pairs would take fewer steps than the block."""
+    """Whether a wavefront for each of a block's pairs would be done sooner than the block."""
     together, alone = 0, 0.0
     for lane in range(count):
         rows, columns = work[ROWS * LANES + lane], work[COLUMNS * LANES + lane]
-        together = max(together, (min(rows, work[BOUND * LANES + lane]) // 64 + 1) * columns)
-        alone += FRONT_START + FRONT_STEP * (columns // STRIP + 1) * rows + columns / 4
-    return alone < together
+        bound = work[BOUND * LANES + lane]
+        together = max(together, (min(rows, bound) // 64 + 1) * columns)
+        more = min(work[CUT * LANES + lane], bit_front.LOW_STRIP)  # its trial ends with a strip
+        alone += bit_front.nanoseconds(rows + more, columns + more, bound)
+    return alone < together * (STEP + LANE_STEP * count)
 
 
 @kernel

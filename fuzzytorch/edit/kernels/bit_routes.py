@@ -4,7 +4,7 @@ A side is (sequences, symbols, longest), `kind` is a length, and times are one t
 """
 
 from fuzzytorch.backend.jit import anywhere
-from fuzzytorch.edit.kernels import bit_stream, bit_strips, diagonals, sieve
+from fuzzytorch.edit.kernels import bit_front, bit_stream, bit_strips, diagonals, sieve
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, trial_length
 
 STREAM, STRIPS, STRIPS_BACKWARDS = range(3)
@@ -28,7 +28,8 @@ def for_a_pair(a: Sizes, b: Sizes, bound: int) -> float:
     if bound <= diagonals.ALWAYS_TRIED:
         return 20.0 + 5 * bound * bound
     rows = min(n, m, trial_length(bound))
-    return 20.0 + 2 * (rows // 64 + 1) * min(max(n, m), rows + bound)
+    columns = min(max(n, m), rows + bound)
+    return min(20.0 + 2 * (rows // 64 + 1) * columns, bit_front.nanoseconds(rows, columns, bound))
 
 
 @anywhere

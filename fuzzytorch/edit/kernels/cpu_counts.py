@@ -74,9 +74,7 @@ class Counter:
         sweeping = bit_routes.by_sweep(
             len(self.kind), a, (padded, padded * mean, longest), self.bound, True
         )
-        strips, pairs = self._quickest(self.sizes)[0], self._by_pairs() / CAUTION
-        # Long pairs go to a wavefront, which beats their estimate.
-        return sweeping < (strips / 1.3 if strips < pairs else pairs / 2.5)
+        return 1.3 * sweeping < min(self._quickest(self.sizes)[0], self._by_pairs() / CAUTION)
 
     def beats_sorting(self, whole: bool) -> bool:
         """A sweep skips much, unless the `whole` matrix is wanted."""

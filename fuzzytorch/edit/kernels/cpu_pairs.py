@@ -27,7 +27,6 @@ from fuzzytorch.edit.tariff import Tariff, tariff_by_symbol, tariff_of
 FEWEST_FOR_LANES, FEWEST_ATTRIBUTED_FOR_LANES = REGISTER_BYTES * 7 // 16, 6
 FRONT_MARGIN = 8  # about what a wavefront pads each length by
 LONGEST_FOR_LANES = 100_000
-MOST_ROWS_FOR_BIT_LANES = 8192  # a wavefront also finds its own band
 
 
 def paired_cells(problem: Problem) -> float:
@@ -55,7 +54,7 @@ def count_edits(
 ) -> None:
     """Fill what is WAITING for `pairs`, as `scan.pair_at` reads them. Counts within `bounds` are exact."""
     kind, stop = problem.counting.kind, stop_flag()  # type: ignore[union-attr]
-    most_rows = min(problem.a.longest, problem.b.longest, MOST_ROWS_FOR_BIT_LANES)
+    most_rows = min(problem.a.longest, problem.b.longest, bit_pairs.MOST_ROWS)
 
     def work(pieces: Iterator[tuple[int, int]]) -> None:
         lanes = scratch("pair lanes", bit_pairs.workspace_size(kind, most_rows), INDEX)
@@ -67,7 +66,8 @@ def count_edits(
                 bit_front.score(kind, *sides, own, bounds, buffers, part, stop)
 
     multiple = bit_pairs.LANES if most_rows < 1024 or len(out) > 256 else 1
-    share(work, len(out), len(out) * 1e-8 + cells * 8e-12, multiple=multiple, stop=stop)
+    banded = min(cells, (bounds[0] + 64.0) * len(out) * problem.b.longest)
+    share(work, len(out), len(out) * 1e-8 + banded * 8e-12, multiple=multiple, stop=stop)
 
 
 def streamed(problem: Problem, pairs: tuple[int, int], out: Any) -> bool:

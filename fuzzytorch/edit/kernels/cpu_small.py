@@ -4,7 +4,7 @@ Each function returns None unless its input and its options are of the sort that
 """
 
 import threading
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from fuzzytorch.edit.kernels.small import DONE, UNREAD
 from fuzzytorch.edit.kernels.small_reading import NOT_LATIN_1
 from fuzzytorch.edit.kernels.small_work import (
     LONGEST,
+    LONGEST_PRICED,
     LONGEST_TRACED,
     MOST_KEPT,
     MOST_PAIRS,
@@ -36,8 +37,7 @@ MOST_PLANS = 64
 MOST_STEPS_AS_TEXT = 1 << 20
 _SEQUENCES = list, tuple
 FLOAT32: np.dtype = np.dtype(np.float32)
-# What holds for the longest strings, such as the result's type, holds for all.
-_EVERY_SYMBOL = Encoded(np.arange(LONGEST, dtype=np.int32) % 256, np.array([0, LONGEST]), LATIN_1)
+_EVERY_SYMBOL = np.arange(LONGEST, dtype=np.int32) % 256
 
 
 class Plan(NamedTuple):
@@ -51,22 +51,24 @@ class Plan(NamedTuple):
     entries: dict[Any, Any]  # each kernel's code
 
 
-def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any) -> Plan | None:
-    problem = Problem(_EVERY_SYMBOL, _EVERY_SYMBOL, False, False, costs, device, normalize, cutoff)
+def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any, longest: int) -> Plan | None:
+    """What holds for the longest strings, such as the result's type, holds for all."""
+    side = Encoded(_EVERY_SYMBOL[:longest], np.array([0, longest]), LATIN_1)
+    problem = Problem(side, side, False, False, costs, device, normalize, cutoff)
     rounding_varies = cutoff is not None and not (problem.exact or problem.unit)
     if triton_device(problem) or problem.dtype.itemsize != 4 or rounding_varies:
         return None
     if problem.counting:
         kind, bounds, counted = problem.counting.kind, problem.bounds, INT32
         prices, gaps = None, ()
-    elif problem.working == np.float32 and not costs.by_context:
+    elif problem.working == np.float32 and not costs.by_context and longest <= LONGEST_PRICED:
         kind, prices, bounds, counted = None, byte_prices(problem.costs), (0, 0.0), FLOAT32
         gaps = tuple(prices[0][DELETIONS:])
     else:
         return None
     final = problem.counts_are_final and counted == problem.result
     rule, *least = rules_of(problem, *gaps)
-    rules = np.array([*rule, *least, problem.beyond, *bounds, final], float)
+    rules = np.array([*rule, *least, problem.beyond, *bounds, final, longest], float)
     return Plan(kind, prices, rules, np.dtype(problem.result), bool(kind) or not costs.symbols, {})
 
 
@@ -81,7 +83,8 @@ def _plan(
         if (plan := costs.tables.get(key, key)) is key:
             if len(costs.tables) > MOST_PLANS:
                 costs.tables.clear()
-            plan = costs.tables[key] = _new_plan(costs, cutoff, normalize, device)
+            planned = partial(_new_plan, costs, cutoff, normalize, device)
+            plan = costs.tables[key] = planned(LONGEST) or planned(LONGEST_PRICED)
         return plan
     except (TypeError, ValueError):  # the general route names it, if it is a fault there too
         return None

@@ -34,12 +34,10 @@ from fuzzytorch.edit.kernels.small_reading import UNFIT
 from fuzzytorch.edit.kernels.small_work import (
     COUNTS,
     FEET,
-    FRONT,
     GAPS,
     HEAPS,
     LANES,
     LENGTHS,
-    LONGEST,
     LONGEST_TRACED,
     MASKS,
     MEMBERS,
@@ -60,7 +58,7 @@ FEWEST_STREAMED_PAIRS = 4
 _SAME = np.arange(256, dtype=np.int32)
 # The entries of `rules`.
 SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, LEAST_INSERT, LEAST_DELETE = range(7)
-BEYOND, BOUND, SHARE, FINAL = range(7, 11)
+BEYOND, BOUND, SHARE, FINAL, LONGEST = range(7, 12)
 
 # A call compiles only the route that it takes.
 _by_stream, _by_strips = on_demand(bit_stream.stream), on_demand(bit_strips.score)
@@ -77,15 +75,26 @@ def _rule(rules: Any) -> Any:
 
 
 @inlined
-def _bounds(rules: Any) -> Any:
-    return np.int64(rules[BOUND]), rules[SHARE]
+def _bounds(rules: Any, longest: int) -> Any:
+    """The plan's are for the longest strings that it takes."""
+    scaled = (rules[BOUND] + 1) * longest / rules[LONGEST]
+    return np.int64(scaled if rules[NORMALISATION] else rules[BOUND]), rules[SHARE]
 
 
 @inlined
-def _read(a: int, b: int, longest: int, work: Any) -> Any:
+def _sizes(side: Any) -> Any:
+    offsets, longest = side[1], 0
+    for row in range(len(offsets) - 1):
+        longest = max(longest, scan.span(offsets, row)[1])
+    return len(offsets) - 1, offsets[-1] - offsets[0], longest
+
+
+@inlined
+def _read(a: int, b: int, longest: int, most: int, work: Any) -> Any:
     """Both sides as (ids, offsets), and the longest length in b, or why not."""
     olds, news = small_reading.sides_of(a, b, work)
-    return olds, news, small_reading.latin_1(a, b, work) if longest == UNREAD else longest
+    longest = small_reading.latin_1(a, b, work) if longest == UNREAD else longest
+    return olds, news, UNFIT if longest >= 0 and max(_sizes(olds)[2], longest) > most else longest
 
 
 @inlined
@@ -143,28 +152,20 @@ def _add_costs(prices: Any, rules: Any, sides: Any, columns: int, work: Any, out
 
 
 @inlined
-def _sizes(side: Any) -> Any:
-    offsets, longest = side[1], 0
-    for row in range(len(offsets) - 1):
-        longest = max(longest, scan.span(offsets, row)[1])
-    return len(offsets) - 1, offsets[-1] - offsets[0], longest
-
-
-@inlined
-def _count_pairs(kind: Any, rules: Any, sides: Any, columns: int, work: Any, out: Any) -> None:
+def _count_pairs(kind: Any, bounds: Any, sides: Any, columns: int, work: Any, out: Any) -> None:
     """Those that are WAITING."""
     lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
-    (a, b, _), pairs, bounds = sides, (np.int64(0), columns), _bounds(rules)
-    if _by_pairs(kind, a, b, pairs, (bounds, np.int64(LONGEST)), lanes, out, stop):
-        buffers = recast(work[NUMBERS], np.int32), recast(work[FRONT], np.int64)
-        _by_front(kind, a, b, pairs, bounds, buffers, out, stop)
+    (a, b, _), pairs = sides, (np.int64(0), columns)
+    if _by_pairs(kind, a, b, pairs, (bounds, np.int64(bit_pairs.MOST_ROWS)), lanes, out, stop):
+        _by_front(kind, a, b, pairs, bounds, (recast(work[NUMBERS], np.int32), lanes), out, stop)
 
 
 @holding_gil
 def _count_all(kind: Any, rules: Any, sides: Any, work: Any, out: Any) -> bool:
-    (a, b, longest), bounds = sides, _bounds(rules)
-    bound = bound_at(bounds, _mean_length(a))
+    a, b, longest = sides
     olds, news = _sizes(a), (len(b[1]) - 1, b[1][-1] - b[1][0], longest)
+    bounds = _bounds(rules, max(olds[2], longest))
+    bound = bound_at(bounds, _mean_length(a))
     time, route = bit_routes.quickest(len(kind), olds, news, bound, True)
     waiting, each = len(out), bit_routes.for_a_pair(olds, news, bound)
     sieves = bit_routes.repays_sieving(olds, news, bound, min(time, waiting * each))
@@ -180,7 +181,7 @@ def _count_all(kind: Any, rules: Any, sides: Any, work: Any, out: Any) -> bool:
     if waiting * each < time:
         if not sieves:
             out[:] = WAITING
-        _count_pairs(kind, rules, sides, news[0], work, out)
+        _count_pairs(kind, bounds, sides, news[0], work, out)
     elif route == bit_routes.STREAM:
         _by_stream((kind, a, b, bounds, recast(work[MASKS], np.uint8), out), np.int64(0), news[0])
     else:
@@ -219,7 +220,7 @@ def _finish(rules: Any, sides: Any, columns: int, counts: Any, out: Any) -> int:
 def matrix(
     a: int, b: int, longest: int, kind: Any, prices: Any, rules: Any, work: Any, out: Any
 ) -> int:
-    sides, flat = _read(a, b, longest, work), out.reshape(-1)
+    sides, flat = _read(a, b, longest, np.int64(rules[LONGEST]), work), out.reshape(-1)
     if sides[2] < 0:
         return sides[2]
     counts = recast(flat, work.dtype)
@@ -232,19 +233,24 @@ def matrix(
 def paired(
     a: int, b: int, longest: int, kind: Any, prices: Any, rules: Any, work: Any, out: Any
 ) -> int:
-    sides, counts, none = _read(a, b, longest, work), recast(out, work.dtype), np.int64(0)
+    sides, counts, none = (
+        _read(a, b, longest, np.int64(rules[LONGEST]), work),
+        recast(out, work.dtype),
+        np.int64(0),
+    )
     if sides[2] < 0:
         return sides[2]
     if prices is not None:  # noqa: SIM102 (Numba drops a branch only for a test by itself)
         if not _added(prices, rules, sides, none, work, counts):
             return UNFIT
     if kind is not None:
-        bound = bound_at(_bounds(rules), _mean_length(sides[0]))
-        each = bit_routes.for_a_pair(_sizes(sides[0]), _sizes(sides[1]), bound)
+        olds, news = _sizes(sides[0]), _sizes(sides[1])
+        bounds = _bounds(rules, max(olds[2], news[2]))
+        each = bit_routes.for_a_pair(olds, news, bound_at(bounds, _mean_length(sides[0])))
         if len(out) * each > MOST_NANOSECONDS:
             return UNFIT
         counts[:] = WAITING
-        _count_pairs(kind, rules, sides, none, work, counts)
+        _count_pairs(kind, bounds, sides, none, work, counts)
     return _finish(rules, sides, none, counts, out)
 
 
@@ -260,7 +266,7 @@ def nearest(
     distances: Any,
     indices: Any,
 ) -> int:
-    sides = _read(a, b, longest, work)
+    sides = _read(a, b, longest, np.int64(rules[LONGEST]), work)
     if sides[2] < 0:
         return sides[2]
     (rows, k), news = distances.shape, sides[1][1]
@@ -304,11 +310,9 @@ def list_matches(
 @holding_gil
 def trace(a: int, b: int, longest: int, work: Any, script: Any) -> int:
     """One pair's script under unit costs, from its end. Returns its length."""
-    olds, news, longest = _read(a, b, longest, work)
+    olds, news, longest = _read(a, b, longest, np.int64(LONGEST_TRACED), work)
     if longest < 0:
         return longest
-    if max(olds[1][1], longest) > LONGEST_TRACED:
-        return UNFIT
     tally, distances = recast(work[TALLY], np.int64), recast(work[COUNTS], np.int32)
     tally[:], distances[0] = 0, 2 * LONGEST_TRACED
     buffers = recast(work[FEET], np.uint8), recast(work[WAYS], np.uint64)

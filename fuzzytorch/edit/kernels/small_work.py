@@ -17,12 +17,13 @@ from fuzzytorch.edit.kernels.bit_columns import WITH_SWAPS
 from fuzzytorch.edit.problem import LONGEST_IN_FLOAT32
 
 MOST_STRINGS, MOST_PAIRS, MOST_SYMBOLS = 1 << 13, 1 << 17, 1 << 21
-LONGEST, LONGEST_TRACED = LONGEST_IN_FLOAT32 // 2, 512
+LONGEST, LONGEST_PRICED, LONGEST_TRACED = 1 << 15, LONGEST_IN_FLOAT32 // 2, 512
 MOST_KEPT = 1 << 12
 
 _LANES = max(
-    8 * bit_pairs.workspace_size(WITH_SWAPS, LONGEST),
-    8 * bit_strips.workspace_size(LONGEST),
+    8 * bit_front.workspace_size(LONGEST),
+    8 * bit_pairs.workspace_size(WITH_SWAPS, bit_pairs.MOST_ROWS),
+    8 * bit_strips.workspace_size(bit_strips.LONGEST),
     sieve.workspace_size(MOST_STRINGS),
 )
 # One array is quicker to pass than several. These are the bytes of each part of `work`.
@@ -36,8 +37,7 @@ _SIZES = (
     8 * len(table_pairs.OPERATIONS),
     (LONGEST_TRACED // 64 + 1) * LONGEST_TRACED,
     16 * LONGEST_TRACED,
-    8 * bit_front.workspace_size(LONGEST),
-    4 * max(table_pairs.workspace_size(LONGEST), table_stream.WORK_SIZE),
+    4 * max(table_pairs.workspace_size(LONGEST_PRICED), table_stream.WORK_SIZE),
     4 * (MOST_SYMBOLS + scan.PADDING),
     4 * (MOST_PAIRS + keeping.SCAN),
     4 * (MOST_SYMBOLS + scan.PADDING),
@@ -45,5 +45,5 @@ _SIZES = (
 )
 _PARTS = list(starmap(slice, pairwise(accumulate((size // 4 for size in _SIZES), initial=0))))
 MASKS, LANES, STOP, NUMBERS, OFFSETS, MEMBERS, LENGTHS, HEAPS, TALLY, FEET, WAYS = _PARTS[:11]
-FRONT, TABLE, GAPS, COUNTS, CODES, IDS = _PARTS[11:]
+TABLE, GAPS, COUNTS, CODES, IDS = _PARTS[11:]
 WORK_SIZE = IDS.stop
