@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzytorch.edit.encoding import LATIN_1, Encoded, numbered
+from fuzzytorch.edit.encoding import LATIN_1, Encoded, number_codes, numbered
 from fuzzytorch.edit.kernels import blind, scan
 from fuzzytorch.edit.reading import LONGEST, from_tokens, read
 
@@ -43,8 +43,16 @@ def _tokens_alike(a: list, b: list) -> Sides | None:
     return first, Encoded(both.ids[end:], offsets[len(a) :] - end, both.alphabet)
 
 
+def _text_alike(a: Encoded, b: Encoded) -> Sides:
+    """Matching two alphabets of thousands, as Chinese has, would take longer than most calls."""
+    codes = np.concatenate([side.ids[: side.offsets[-1]] for side in (a, b)])
+    ids, found = number_codes(codes, int(codes.max(initial=0)) + 1)
+    end, alphabet = a.offsets[-1], tuple(found)
+    return Encoded(ids[:end], a.offsets, alphabet), Encoded(ids[end:], b.offsets, alphabet)
+
+
 def encode_both(a: Any, b: Any, paired: bool, alike: bool, is_blind: bool) -> Sides:
-    """Latin-1 text is its own numbering: uint8 `ids` that end in padding.
+    """Latin-1 text is its own numbering: uint8 `ids` that end in padding, and last until the next call.
 
     If only equality matters, other symbols may pass for such text, as `blind` numbers them. Numbering
     tokens `alike` spares matching them, but an alphabet then has symbols that never occur.
@@ -56,10 +64,12 @@ def encode_both(a: Any, b: Any, paired: bool, alike: bool, is_blind: bool) -> Si
         found = _blind_tokens(a, b, paired) if is_blind else None
         if found := found or (_tokens_alike(a, b) if alike else None):
             return found
-    a, b = read(a, True), read(b, True)
+    # Reading anything but a list could run other code, and so another call.
+    a = read(a, True, borrowed="text a" if type(b) in (list, Encoded) else "")
+    b = read(b, True, borrowed="text b")
     if a.alphabet is LATIN_1 is b.alphabet:
         if a.ids.itemsize == 1 == b.ids.itemsize:
             return a, b
-        if is_blind and (found := _blindly(a, b, paired)):
-            return found
+        if is_blind:
+            return _blindly(a, b, paired) or _text_alike(a, b)
     return numbered(a), numbered(b)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fuzzytorch.backend.before_torch import is_tensor
+from fuzzytorch.backend.scratch import BYTE, LARGEST_KEPT, scratch
 from fuzzytorch.edit.encoding import (
     LATIN_1,
     Attributed,
@@ -27,11 +28,19 @@ LONGEST = 10_000_000
 FIRST_DISTINCT_TOKENS = 1 << 13
 # So little text is read afresh sooner than a search of its encoding is made ready.
 AS_TEXT, MOST_KEPT_AS_TEXT = "text", 7000
+CODE_POINT = np.dtype(np.uint32)
 
 
-def _from_text(strings: list, raw: bool) -> Encoded | None:
+def _room(size: int, dtype: np.dtype, borrowed: str) -> np.ndarray:
+    """Fresh pages would take longer than the reading."""
+    if borrowed and size * dtype.itemsize <= LARGEST_KEPT:
+        return scratch(borrowed + dtype.char, size, dtype)
+    return np.empty(size, dtype)
+
+
+def _from_text(strings: list, raw: bool, borrowed: str = "") -> Encoded | None:
     """None unless all are strings."""
-    codes: np.ndarray = np.empty(16 * len(strings) + 4 * scan.PADDING, np.uint8)
+    codes = _room(16 * len(strings) + 4 * scan.PADDING, BYTE, borrowed)
     offsets, row, longest = np.zeros(len(strings) + 1, np.int64), 0, 0
     while True:
         row, longest_read, length = scan.read_text(id(strings), row, codes, offsets)
@@ -42,7 +51,7 @@ def _from_text(strings: list, raw: bool) -> Encoded | None:
             return None
         needed, before = used + length + scan.PADDING, codes
         expected = min(needed * len(strings) // (row + 1) * 5 // 4, max(2 * needed, 1 << 26))
-        codes = np.empty(expected, before.dtype if needed > len(before) else np.uint32)
+        codes = _room(expected, before.dtype if needed > len(before) else CODE_POINT, borrowed)
         codes[:used] = before[:used]
     if raw:
         encoded = Encoded(codes[: used + scan.PADDING], offsets, LATIN_1)
@@ -184,7 +193,7 @@ def _is_padded(value: Any) -> bool:
     return is_tensor(value) and value.ndim == 2
 
 
-def _encode(sequences: Any, lengths: Any, raw: bool) -> Encoded:
+def _encode(sequences: Any, lengths: Any, raw: bool, borrowed: str) -> Encoded:
     if type(sequences) is not list:
         if type(sequences) is tuple and len(sequences) == 2 and _is_padded(sequences[0]):
             sequences, lengths = sequences
@@ -207,7 +216,7 @@ def _encode(sequences: Any, lengths: Any, raw: bool) -> Encoded:
         sequences = sequences if type(sequences) is list else list(sequences)
     if lengths is not None:
         raise ValueError("lengths go with a padded integer tensor")
-    text = _from_text(sequences, raw)
+    text = _from_text(sequences, raw, borrowed)
     if text is None:
         return _from_items(sequences)
     if not raw and len(text) + len(text.ids) // 16 <= MOST_KEPT_AS_TEXT:
@@ -225,11 +234,14 @@ def encode(sequences: Any, lengths: Any = None) -> Encoded:
     return read(sequences, False, lengths)
 
 
-def read(sequences: Any, raw: bool, lengths: Any = None) -> Encoded:
-    """With `raw`, text stays as its code points, until it is `numbered`."""
+def read(sequences: Any, raw: bool, lengths: Any = None, borrowed: str = "") -> Encoded:
+    """With `raw`, text stays as its code points, until it is `numbered`.
+
+    Those may lie in `borrowed` memory, which lasts until this thread next borrows by that name.
+    """
     if isinstance(sequences, Encoded):
         return sequences
-    encoded = _encode(sequences, lengths, raw)
+    encoded = _encode(sequences, lengths, raw, borrowed)
     if len(encoded.ids) > LONGEST and encoded.longest > LONGEST:
         row = encoded.lengths.argmax()
         raise ValueError(f"item {row} has {encoded.longest:,} symbols; the limit is {LONGEST:,}")

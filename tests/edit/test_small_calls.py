@@ -13,7 +13,7 @@ from rapidfuzz.distance import Levenshtein
 from fuzzytorch import edit
 from fuzzytorch.edit import Costs
 from fuzzytorch.edit.kernels import cpu_small
-from fuzzytorch.edit.kernels.small_work import MOST_STRINGS
+from fuzzytorch.edit.kernels.small_work import LONGEST, LONGEST_PRICED, MOST_STRINGS
 from tests.edit.families import LATIN, family, prepared
 
 
@@ -158,6 +158,23 @@ def test_a_small_encoding_is_a_small_call_and_keeps_what_it_was_given():
     words[1] = "changed"
     assert cpu_small.nearest(["colr"], encoded, 1, None, {})[1].tolist() == [[1]]
     assert cpu_small.nearest(["colr"], prepared(words), 1, None, {}) is None
+
+
+@pytest.mark.parametrize(("costs", "most"), [(None, LONGEST), ((0.3, 0.3, 0.7), LONGEST_PRICED)])
+def test_the_longest_strings_of_a_small_call(costs, most):
+    for length in (most, most + 1):
+        long = ["ab" * (most // 2) + "c" * (length - most)]
+        for a, b in ((long, [long[0][2:]]), ([long[0][2:]], long)):
+            assert (cpu_small.paired(a, b, 3, {"costs": costs}) is None) == (length > most)
+            assert_same(edit.paired, a, b, costs=costs, cutoff=3)
+
+
+def test_a_call_made_while_another_reads_leaves_its_text_alone(sorted_routes):
+    def choices():
+        edit.cdist(["xxxxxx"], ["yyyyyy"])
+        yield "colour"
+
+    assert edit.cdist(["color"], choices()).item() == 1
 
 
 def test_used_costs_copy_and_pickle_as_fresh_ones():
