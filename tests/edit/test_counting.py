@@ -114,13 +114,30 @@ def test_a_wavefront_keeps_the_ways_along_the_edge_of_its_band(kind, strip, symb
                 assert found == min(expected, cutoff + 1)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("route", [bit_routes.STRIPS, bit_routes.STRIPS_BACKWARDS])
-@pytest.mark.parametrize("count", [1, bit_strips.LANES + 1, bit_strips.WINDOW + 1])
-def test_strips_on_both_sides_of_each_size(monkeypatch, threads, kind, route, count):
-    monkeypatch.setattr(cpu_counts.Counter, "_quickest", lambda *_: (1e6, route))
+@pytest.fixture(
+    params=itertools.product([bit_routes.STRIPS, bit_routes.BLOCKS], [False, True]), ids=str
+)
+def in_lanes(request, monkeypatch):
+    monkeypatch.setattr(cpu_counts.Counter, "_quickest", lambda *_: (1e6, *request.param))
     monkeypatch.setattr(bit_routes, "for_a_pair", lambda *_: bit_routes.NEVER)
     monkeypatch.setattr(cpu_counts.Counter, "beats_sorting", lambda *_: True)
+    monkeypatch.setattr(cpu, "SECONDS_TO_SPLIT", np.inf)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_lanes_keep_a_far_longer_choice_past_a_normalised_cutoff(in_lanes, kind):
+    random.seed(0)
+    (costs, scorer, each), lengths = KINDS[kind], [5, 30, 60, 70, 200, 900, 3000]
+    a, b = (["".join(random.choices("abcdefgh", k=n)) for n in lengths] for _ in range(2))
+    b[4] = a[4][9:]
+    shares = process.cdist(a, b, scorer=scorer.distance) * each / np.maximum.outer(lengths, lengths)
+    found = edit.cdist(np.array(a, object), b, costs=costs, normalize=True, cutoff=0.25)
+    assert_array_equal(found.isfinite(), shares <= 0.25)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("count", [1, bit_strips.LANES + 1, bit_strips.WINDOW + 1])
+def test_lanes_on_both_sides_of_each_size(in_lanes, threads, kind, count):
     threads(3)
     random.seed(count)
     lengths, letters = [0, 1, 7, 8, 9, 15, 16, 17, 33, 112, 113, 300], "\0\1\x10\x11aqá\xff"
@@ -135,10 +152,7 @@ def test_strips_on_both_sides_of_each_size(monkeypatch, threads, kind, route, co
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("cutoff", [None, 19, 20, 39, 40])
-def test_strips_widen_a_band_that_earlier_queries_kept_narrow(monkeypatch, kind, cutoff):
-    monkeypatch.setattr(cpu_counts.Counter, "_quickest", lambda *_: (1e3, bit_routes.STRIPS))
-    monkeypatch.setattr(bit_routes, "for_a_pair", lambda *_: bit_routes.NEVER)
-    monkeypatch.setattr(cpu_counts.Counter, "beats_sorting", lambda *_: True)
+def test_lanes_widen_a_band_that_earlier_queries_kept_narrow(in_lanes, kind, cutoff):
     text = "".join(random.Random(0).choices("abcdefgh", k=200))
     a = rotations(text, 25)
     b, (costs, scorer, each) = [text, text[1:], "z" + text, text[:-2]], KINDS[kind]
@@ -166,7 +180,7 @@ def test_a_sieve_that_leaves_most_pairs_gives_way_to_a_sweep(monkeypatch):
     a = [""] * 8 + b[:100]
     monkeypatch.setattr(cpu_counts.cpu_pairs, "count_edits", None)
     monkeypatch.setattr(
-        cpu_counts.Counter, "_quickest", lambda *_: (bit_routes.NEVER, bit_routes.STRIPS)
+        cpu_counts.Counter, "_quickest", lambda *_: (bit_routes.NEVER, bit_routes.STRIPS, False)
     )
     expected = process.cdist(a, b, scorer=scorers.Levenshtein.distance, score_cutoff=10)
     assert_array_equal(edit.cdist(a, b, cutoff=10), expected)

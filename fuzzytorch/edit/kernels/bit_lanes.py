@@ -15,7 +15,13 @@ from fuzzytorch.backend.stopping import stopped
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.edit.kernels import bit_columns
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, advance, first_column, net_rise
-from fuzzytorch.edit.kernels.bit_masks import FIRST_SYMBOL, LONG_BYTES, LONG_WORD, OWN_BITS
+from fuzzytorch.edit.kernels.bit_masks import (
+    FIRST_SYMBOL,
+    LONG_BYTES,
+    LONG_WORD,
+    OWN_BITS,
+    row_bytes,
+)
 
 # A long block takes several columns at a time: as busy as four registers of lanes, with fewer to fill.
 TOGETHER, ALONE = (0,) * (BLOCK_BYTES // LONG_BYTES), (0,)
@@ -112,8 +118,8 @@ def _start_word(kind: Any, state: Memory, word: Vector) -> None:
 @lanewise
 def _start_columns(group: Any, kind: Any, block: Any, query: Memory, j: Vector) -> Any:
     """Where the masks of each column start, and its carries."""
-    masks, base, row_of, row_bytes = block
-    starts = [base + row_of[query[j + k]] * row_bytes for k in range(len(group))]
+    masks, base, row_of, size = block
+    starts = [base + row_of[query[j + k]] * size for k in range(len(group))]
     return starts, [bit_columns.top_row(kind, _zero(masks))] * len(group)
 
 
@@ -135,8 +141,8 @@ def _spread(masks: Memory, value: Vector) -> Vector:
 
 @lanewise
 def _add_own_bits(lengths: Vector, block: Any, word: Vector) -> Vector:
-    masks, base, _, row_bytes = block
-    own = _load(masks, base + OWN_BITS * row_bytes + word * LONG_BYTES, np.int32, LONG_BYTES)
+    masks, base, _, size = block
+    own = _load(masks, base + OWN_BITS * size + word * LONG_BYTES, np.int32, LONG_BYTES)
     return lengths + xp.popcount(own)
 
 
@@ -190,31 +196,44 @@ def _within_band(
             return totals, done == length
 
 
+@inlined
+def long_sizes(block: Any, extremes: Any) -> Any:
+    """The shortest and longest lengths, and each lane's."""
+    lengths = _spread(block[0], 0)
+    for word in range(block[3] // LONG_BYTES):
+        lengths = _add_own_bits(lengths, block, word)
+    return extremes[0], extremes[1], lengths
+
+
+@inlined
+def score_long(kind: Any, choices: Any, query: Any, limits: Any, target: Any, stop: Any) -> float:
+    """First tries the band that earlier queries `needed`, and returns that for the next."""
+    (block, sizes, state), (bound, needed) = choices, limits
+    greatest = bit_columns.greatest(kind, sizes[1], len(query))
+    bound = int(min(bound, greatest))
+    guess = bit_columns.likely_bound(needed, greatest, bound)
+    while True:
+        totals, whole = _within_band(kind, block, sizes, query, guess, state, stop)
+        largest = min(_largest(totals, sizes[2]), bound) if whole else bound
+        if largest <= guess:
+            break
+        guess = largest
+    _write(target, totals)
+    return max(needed, largest / greatest)
+
+
 @subroutine
 def _score_long(
     extremes: Any, scorer: Any, index: int, batch: Any, out: Any, count: int, stop: Any
 ) -> None:
-    """A query first tries the band that those before it would have needed."""
     kind, (text, offsets), (mask_starts, rows, masks), state = scorer
-    (picks, targets, bounds, picked), words = batch, (extremes[1] + LONG_WORD - 1) // LONG_WORD
-    block = masks, mask_starts[index], rows[index], words * LONG_BYTES
-    lengths, needed = _spread(masks, 0), -1.0
-    for word in range(words):
-        lengths = _add_own_bits(lengths, block, word)
-    sizes = extremes[0], extremes[1], lengths
+    (picks, targets, bounds, picked), needed = batch, -1.0
+    block = masks, mask_starts[index], rows[index], row_bytes(extremes[1])
+    choices = block, long_sizes(block, extremes), state
     for pick in range(picked):
         query = text[offsets[picks[pick]] : offsets[picks[pick] + 1]]
-        greatest = bit_columns.greatest(kind, extremes[1], len(query))
-        bound = int(min(bounds[pick], greatest))
-        guess = bit_columns.likely_bound(needed, greatest, bound)
-        while True:
-            totals, whole = _within_band(kind, block, sizes, query, guess, state, stop)
-            largest = min(_largest(totals, lengths), bound) if whole else bound
-            if largest <= guess:
-                break
-            guess = largest
-        needed = max(needed, largest / greatest)
-        _write((out, targets[pick], count), totals)
+        target = out, targets[pick], count
+        needed = score_long(kind, choices, query, (bounds[pick], needed), target, stop)
 
 
 @subroutine

@@ -11,6 +11,7 @@ import numpy as np
 from fuzzytorch.backend.jit import inlined, kernel, subroutine
 from fuzzytorch.backend.lanes import REGISTER_BYTES
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES
+from fuzzytorch.edit.kernels.scan import span
 
 OWN_BITS, FIRST_SYMBOL = 1, 2
 # Choices of over 64 symbols take several of these words, which waste less than wider ones.
@@ -26,7 +27,7 @@ def word_bits(length: int) -> int:
 
 
 @subroutine
-def _row_bytes(longest: int) -> int:
+def row_bytes(longest: int) -> int:
     return BLOCK_BYTES if longest <= 64 else (longest + LONG_WORD - 1) // LONG_WORD * LONG_BYTES
 
 
@@ -53,29 +54,37 @@ def plan_blocks(choices: Any, seen: Any, starts: Any, sizes: Any) -> int:
                 rows += seen[ids[position]] != blocks + 1
                 seen[ids[position]] = blocks + 1
             stop += 1
-        sizes[blocks] = rows * _row_bytes(lengths[stop - 1])
+        sizes[blocks] = rows * row_bytes(lengths[stop - 1])
         blocks += 1
         starts[blocks] = first = stop
     return blocks
 
 
+@subroutine
+def build_block(choices: Any, members: Any, longest: int, row_of: Any, masks: Any) -> None:
+    """Fill `masks`, and a zeroed `row_of` with each symbol's row of them."""
+    (ids, offsets), used = choices, FIRST_SYMBOL
+    bits, size = word_bits(longest), row_bytes(longest)
+    masks[: used * size] = 0
+    for lane, member in enumerate(members):
+        start, length = span(offsets, member)
+        for first in range(0, length, 8):
+            word, bit = (0, first) if longest <= 64 else divmod(first, LONG_WORD)
+            at, count = word * LONG_BYTES + ((lane * bits + bit) >> 3), min(8, length - first)
+            masks[at + OWN_BITS * size] = (1 << count) - 1
+            for i in range(count):
+                symbol = np.uint32(ids[np.uint64(start + first + i)])
+                if not row_of[symbol]:
+                    masks[used * size : (used + 1) * size] = 0
+                    row_of[symbol] = used
+                    used += 1
+                masks[np.uint64(at + row_of[symbol] * size)] |= 1 << i
+
+
 @kernel
 def build_masks(choices: Any, starts: Any, mask_starts: Any, rows: Any, masks: Any) -> None:
-    """Fill zeroed `masks`, and `rows`, (blocks, alphabet + 1), with each symbol's row in its block."""
+    """For each block. `rows` is (blocks, alphabet + 1)."""
     ids, offsets, order, lengths = choices
     for block in range(len(rows)):
-        longest, used = lengths[starts[block + 1] - 1], FIRST_SYMBOL
-        bits, row_bytes = word_bits(longest), _row_bytes(longest)
-        row_of, own = rows[block], masks[mask_starts[block] :]
-        for lane in range(starts[block + 1] - starts[block]):
-            start, length = offsets[order[starts[block] + lane]], lengths[starts[block] + lane]
-            for first in range(0, length, 8):
-                word, bit = (0, first) if longest <= 64 else divmod(first, LONG_WORD)
-                at, count = word * LONG_BYTES + ((lane * bits + bit) >> 3), min(8, length - first)
-                own[at + OWN_BITS * row_bytes] = (1 << count) - 1
-                for i in range(count):
-                    symbol = np.uint32(ids[np.uint64(start + first + i)])
-                    if not row_of[symbol]:
-                        row_of[symbol] = used
-                        used += 1
-                    own[np.uint64(at + row_of[symbol] * row_bytes)] |= 1 << i
+        members, longest = order[starts[block] : starts[block + 1]], lengths[starts[block + 1] - 1]
+        build_block((ids, offsets), members, longest, rows[block], masks[mask_starts[block] :])

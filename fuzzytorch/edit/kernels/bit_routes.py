@@ -4,10 +4,19 @@ A side is (sequences, symbols, longest), `kind` is a length, and times are one t
 """
 
 from fuzzytorch.backend.jit import anywhere
-from fuzzytorch.edit.kernels import bit_front, bit_stream, bit_strips, diagonals, sieve
+from fuzzytorch.edit.kernels import (
+    bit_blocks,
+    bit_front,
+    bit_pairs,
+    bit_stream,
+    bit_strips,
+    diagonals,
+    sieve,
+)
 from fuzzytorch.edit.kernels.bit_columns import BLOCK_BYTES, trial_length
+from fuzzytorch.edit.kernels.bit_masks import LONG_LANES, LONG_WORD
 
-STREAM, STRIPS, STRIPS_BACKWARDS = range(3)
+STREAM, STRIPS, BLOCKS = range(3)
 NEVER = 1e30
 TALLYING = 0.7  # a symbol
 FEW = 3  # sequences on one side, against which tallying the other never repays
@@ -29,7 +38,10 @@ def for_a_pair(a: Sizes, b: Sizes, bound: int) -> float:
         return 20.0 + 5 * bound * bound
     rows = min(n, m, trial_length(bound))
     columns = min(max(n, m), rows + bound)
-    return min(20.0 + 2 * (rows // 64 + 1) * columns, bit_front.nanoseconds(rows, columns, bound))
+    step = 2 + bit_pairs.STEP / (a[0] * b[0])
+    return min(
+        20.0 + step * (rows // 64 + 1) * columns, bit_front.nanoseconds(rows, columns, bound)
+    )
 
 
 @anywhere
@@ -59,14 +71,29 @@ def by_strips(kind: int, a: Sizes, b: Sizes, bound: int) -> float:
 
 
 @anywhere
-def quickest(kind: int, a: Sizes, b: Sizes, bound: int, in_bytes: bool) -> tuple[float, int]:
-    """The time and the route, among those that look at every pair in lanes."""
-    time, route = _by_stream(kind, a, b, bound), STREAM
-    if in_bytes:
-        forwards, backwards = by_strips(kind, a, b, bound), by_strips(kind, b, a, bound)
-        if min(forwards, backwards) < time:
-            return min(forwards, backwards), STRIPS if forwards <= backwards else STRIPS_BACKWARDS
-    return time, route
+def by_blocks(kind: int, a: Sizes, b: Sizes, bound: int) -> float:
+    if not bit_stream.LONGEST < b[2] <= bit_blocks.LONGEST:
+        return NEVER
+    blocks = (b[0] - 1) // LONG_LANES + 1
+    longest = b[2] if blocks == 1 else (b[2] + (blocks - 1) * b[1] / b[0]) / blocks
+    words = min(0.8 * longest, bound) / LONG_WORD + 2
+    columns = min(a[1], a[0] * trial_length(bound))
+    return 4 * b[1] + blocks * (300 + 150 * a[0] + 0.6 * columns * words * _step(kind))
+
+
+@anywhere
+def quickest(kind: int, a: Sizes, b: Sizes, bound: int, in_bytes: bool) -> tuple[float, int, bool]:
+    """The time, the route and whether it goes backwards, among those that look at every pair in lanes."""
+    best = _by_stream(kind, a, b, bound), STREAM, False
+    for turn in range(2 * in_bytes):
+        queries, choices = (b, a) if turn else (a, b)
+        strips, blocks = (
+            by_strips(kind, queries, choices, bound),
+            by_blocks(kind, queries, choices, bound),
+        )
+        if min(strips, blocks) < best[0]:
+            best = min(strips, blocks), STRIPS if strips <= blocks else BLOCKS, turn > 0
+    return best
 
 
 def preparing_a_sweep(b: Sizes) -> float:

@@ -11,9 +11,8 @@ from fuzzytorch.backend.scratch import BYTE, INDEX, INT32, scratch
 from fuzzytorch.backend.stopping import stop_flag
 from fuzzytorch.backend.threads import share
 from fuzzytorch.edit.encoding import LATIN_1, Encoded, comparable
-from fuzzytorch.edit.kernels import bit_routes, bit_stream, bit_strips, cpu_pairs, sieve
+from fuzzytorch.edit.kernels import bit_blocks, bit_routes, bit_stream, bit_strips, cpu_pairs, sieve
 from fuzzytorch.edit.kernels.bit_columns import WAITING, bound_at
-from fuzzytorch.edit.kernels.bit_masks import LONG_LANES
 from fuzzytorch.edit.problem import Problem
 
 # Streaming is the quicker for queries of so many symbols in all, or so many times the choices.
@@ -56,25 +55,15 @@ class Counter:
     def sides(self) -> list[tuple[np.ndarray, np.ndarray]]:
         return comparable(self.a, self.b)
 
-    def _quickest(self, sizes: Any) -> tuple[float, int]:
+    def _quickest(self, sizes: Any) -> tuple[float, int, bool]:
         in_bytes = self.b.alphabet is LATIN_1 or len(self.b.alphabet) < 256
-        time, route = bit_routes.quickest(len(self.kind), *sizes, self.bound, in_bytes)
+        time, route, backwards = bit_routes.quickest(len(self.kind), *sizes, self.bound, in_bytes)
         unfit = route == bit_routes.STREAM and not _streams(self.b)
-        return bit_routes.NEVER if unfit else time, route
+        return bit_routes.NEVER if unfit else time, route, backwards
 
     def _by_pairs(self) -> float:
         """Nanoseconds for every pair by itself, to set against a sweep."""
         return CAUTION * len(self.a) * len(self.b) * bit_routes.for_a_pair(*self.sizes, self.bound)
-
-    def _few_repay_a_sweep(self) -> bool:
-        """Its blocks are a quarter as wide as those of strips, and it skips nothing among so few."""
-        a, (columns, _, longest) = self.sizes
-        padded = columns + -columns % LONG_LANES
-        mean = longest if columns <= LONG_LANES else self.sizes[1][1] // columns
-        sweeping = bit_routes.by_sweep(
-            len(self.kind), a, (padded, padded * mean, longest), self.bound, True
-        )
-        return 1.3 * sweeping < min(self._quickest(self.sizes)[0], self._by_pairs() / CAUTION)
 
     def beats_sorting(self, whole: bool) -> bool:
         """A sweep skips much, unless the `whole` matrix is wanted."""
@@ -83,7 +72,7 @@ class Counter:
             steps = symbols + rows
             return steps <= MOST_STREAMED_SYMBOLS or steps * columns <= MOST_STREAMED_STEPS
         if rows <= MOST_QUERIES_BY_PAIRS or columns <= MOST_CHOICES_BY_PAIRS:
-            return self.problem.limit < math.inf or not self._few_repay_a_sweep()
+            return True
         sweeping = bit_routes.by_sweep(len(self.kind), *self.sizes, self.bound, whole)
         return min(self._quickest(self.sizes)[0], self._by_pairs()) < sweeping
 
@@ -105,7 +94,7 @@ class Counter:
         ((ids, offsets), b), bound = self.sides, self.bound
         a = ids, offsets[first : stop + 1]
         sizes = _sizes(a[1], self.a.longest), self.sizes[1]
-        (time, route), columns = self._quickest(sizes), len(self.b)
+        (time, route, backwards), columns = self._quickest(sizes), len(self.b)
         waiting, each = len(out), bit_routes.for_a_pair(*sizes, bound)
         otherwise = min(time, waiting * each, most)
         if sieves := bit_routes.repays_sieving(*sizes, bound, otherwise):
@@ -125,10 +114,10 @@ class Counter:
             cpu_pairs.count_edits(self.problem, self.sides, pairs, out, cells, self.bounds)
         elif route == bit_routes.STREAM:
             self._stream(a, b, out, time)
-        elif route == bit_routes.STRIPS:
-            self._strips(a, b, (out, columns, 1), self.b.longest, time)
+        elif backwards:
+            self._in_lanes(route, b, a, (out, 1, columns), self.a.longest, time)
         else:
-            self._strips(b, a, (out, 1, columns), self.a.longest, time)
+            self._in_lanes(route, a, b, (out, columns, 1), self.b.longest, time)
         return True
 
     def _sieve(self, a: Any, b: Any, most: tuple[int, int], out: np.ndarray) -> int:
@@ -154,18 +143,21 @@ class Counter:
 
         share(work, len(self.b), nanoseconds * 1e-9, multiple=64)
 
-    def _strips(self, a: Any, b: Any, target: Any, longest: int, nanoseconds: float) -> None:
+    def _in_lanes(
+        self, route: int, a: Any, b: Any, target: Any, longest: int, nanoseconds: float
+    ) -> None:
         """Threads share the choices, or the queries where the choices make too few blocks."""
+        scorer: Any = bit_strips if route == bit_routes.STRIPS else bit_blocks
         (out, a_step, b_step), rows, columns = target, len(a[1]) - 1, len(b[1]) - 1
-        by_rows, stop = columns < 8 * bit_strips.LANES and rows > 1, stop_flag()
+        by_rows, stop = columns < 8 * scorer.LANES and rows > 1, stop_flag()
 
         def work(pieces: Pieces) -> None:
-            space = scratch("strips", bit_strips.workspace_size(longest), INDEX)
+            space = scratch("strips", scorer.workspace_size(longest), INDEX)
             for piece in pieces:
                 (first, last), own = (piece, (0, columns)) if by_rows else ((0, rows), piece)
                 queries, place = (a[0], a[1][first : last + 1]), out[first * a_step :]
                 job = self.kind, queries, b, self.bounds, (place, a_step, b_step)
-                bit_strips.score(job, *own, space, stop)
+                scorer.score(job, *own, space, stop)
 
-        total, multiple = (rows, 1) if by_rows else (columns, 4 * bit_strips.LANES)
+        total, multiple = (rows, 1) if by_rows else (columns, 4 * scorer.LANES)
         share(work, total, nanoseconds * 1e-9, multiple=multiple, stop=stop)

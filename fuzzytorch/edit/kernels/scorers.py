@@ -83,7 +83,6 @@ def _masks(choices: Encoded) -> Iterator[tuple[np.ndarray, tuple, bool]]:
         mask_starts, own = offsets_of(sizes[first:last]), starts[first : last + 1]
         rows = np.zeros((last - first, len(choices.alphabet) + 1), np.int32)
         masks = aligned_empty(mask_starts[-1], BYTE)
-        masks.fill(0)
         bit_masks.build_masks(_flat(choices), own, mask_starts, rows, masks)
         built = own, (mask_starts, rows, masks), last - first == len(sizes)
         if built[2]:

@@ -13,6 +13,7 @@ from numba import boolean, int64
 from fuzzytorch.backend.jit import holding_gil, inlined, recast
 from fuzzytorch.backend.on_demand import on_demand
 from fuzzytorch.edit.kernels import (
+    bit_blocks,
     bit_front,
     bit_pairs,
     bit_routes,
@@ -62,6 +63,7 @@ BEYOND, BOUND, SHARE, FINAL, LONGEST = range(7, 12)
 
 # A call compiles only the route that it takes.
 _by_stream, _by_strips = on_demand(bit_stream.stream), on_demand(bit_strips.score)
+_by_blocks = on_demand(bit_blocks.score)
 _by_pairs, _by_front = on_demand(bit_pairs.score, int64), on_demand(bit_front.score)
 _likely_marks, _mark = on_demand(sieve.likely_marks, int64), on_demand(sieve.mark, int64)
 _by_table, _finish_counts = on_demand(table_pairs.score), on_demand(finishing.finish)
@@ -166,7 +168,7 @@ def _count_all(kind: Any, rules: Any, sides: Any, work: Any, out: Any) -> bool:
     olds, news = _sizes(a), (len(b[1]) - 1, b[1][-1] - b[1][0], longest)
     bounds = _bounds(rules, max(olds[2], longest))
     bound = bound_at(bounds, _mean_length(a))
-    time, route = bit_routes.quickest(len(kind), olds, news, bound, True)
+    time, route, backwards = bit_routes.quickest(len(kind), olds, news, bound, True)
     waiting, each = len(out), bit_routes.for_a_pair(olds, news, bound)
     sieves = bit_routes.repays_sieving(olds, news, bound, min(time, waiting * each))
     if sieves:
@@ -187,12 +189,15 @@ def _count_all(kind: Any, rules: Any, sides: Any, work: Any, out: Any) -> bool:
     else:
         one = np.int64(1)
         job = (
-            (kind, a, b, bounds, (out, news[0], one))
-            if route == bit_routes.STRIPS
-            else (kind, b, a, bounds, (out, one, news[0]))
+            (kind, b, a, bounds, (out, one, news[0]))
+            if backwards
+            else (kind, a, b, bounds, (out, news[0], one))
         )
         lanes, stop = recast(work[LANES], np.int64), recast(work[STOP], np.int64)
-        _by_strips(job, np.int64(0), len(job[2][1]) - 1, lanes, stop)
+        if route == bit_routes.STRIPS:
+            _by_strips(job, np.int64(0), len(job[2][1]) - 1, lanes, stop)
+        else:
+            _by_blocks(job, np.int64(0), len(job[2][1]) - 1, lanes, stop)
     return True
 
 

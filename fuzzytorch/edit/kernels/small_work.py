@@ -3,6 +3,7 @@
 from itertools import accumulate, pairwise, starmap
 
 from fuzzytorch.edit.kernels import (
+    bit_blocks,
     bit_front,
     bit_pairs,
     bit_stream,
@@ -24,6 +25,7 @@ _LANES = max(
     8 * bit_front.workspace_size(LONGEST),
     8 * bit_pairs.workspace_size(WITH_SWAPS, bit_pairs.MOST_ROWS),
     8 * bit_strips.workspace_size(bit_strips.LONGEST),
+    8 * bit_blocks.workspace_size(bit_blocks.LONGEST),
     sieve.workspace_size(MOST_STRINGS),
 )
 # One array is quicker to pass than several. These are the bytes of each part of `work`.
