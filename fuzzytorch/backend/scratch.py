@@ -12,9 +12,9 @@ BYTE, INT32, INDEX = np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.int64)
 _local = threading.local()
 
 
-def aligned_empty(size: int, dtype: Any) -> np.ndarray:
+def aligned_empty(size: int, dtype: Any, make: Any = np.empty) -> np.ndarray:
     length = size * np.dtype(dtype).itemsize
-    raw = np.empty(length + CACHE_LINE, np.uint8)
+    raw = make(length + CACHE_LINE, np.uint8)
     start = -raw.__array_interface__["data"][0] % CACHE_LINE
     return raw[start : start + length].view(dtype)
 
@@ -30,8 +30,7 @@ def scratch(
     kept = _local.__dict__.setdefault("kept", {})
     array = kept.get(purpose)
     if array is None or array.size < size or array.dtype != dtype:
-        array = aligned_empty(size, dtype)
-        array[:] = 0
+        array = aligned_empty(size, dtype, np.zeros)
         if array.nbytes <= largest_kept:
             kept[purpose] = array
     return array

@@ -26,6 +26,7 @@ from fuzzytorch.edit import search
 from fuzzytorch.edit.engines import triton_device
 from fuzzytorch.edit.kernels import cpu, cpu_pairs, cpu_small
 from fuzzytorch.edit.problem import Normalize, Problem
+from fuzzytorch.edit.reading import column_as_list
 
 
 class Options(TypedDict, total=False):
@@ -45,6 +46,12 @@ class Matches(NamedTuple):
     query_index: Tensor
     choice_index: Tensor
     distance: Tensor
+
+
+def _as_lists(a: Any, b: Any) -> tuple[Any, Any]:
+    """So that a short column can be a small call."""
+    first = column_as_list(a)
+    return first, first if b is a else column_as_list(b)
 
 
 def _gpu_scorer(problem: Problem, device: torch.device) -> Any:
@@ -68,6 +75,8 @@ def cdist(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opti
     """
     if is_dynamo_compiling():
         return disable(cdist)(a, b, cutoff=cutoff, **options)
+    if type(a) is not list or type(b) is not list:
+        a, b = _as_lists(a, b)
     if (found := cpu_small.matrix(a, b, cutoff, options)) is not None:
         return from_numpy(found)
     problem = Problem(a, b, cutoff=cutoff, **options)
@@ -94,6 +103,8 @@ def paired(a: Any, b: Any, *, cutoff: float | None = None, **options: Unpack[Opt
     """
     if is_dynamo_compiling():
         return disable(paired)(a, b, cutoff=cutoff, **options)
+    if type(a) is not list or type(b) is not list:
+        a, b = _as_lists(a, b)
     if (found := cpu_small.paired(a, b, cutoff, options)) is not None:
         return from_numpy(found)
     problem = Problem(a, b, True, cutoff=cutoff, **options)
@@ -121,6 +132,8 @@ def topk(
         return disable(topk)(queries, choices, k, cutoff=cutoff, **options)
     if not isinstance(k, (int, Integral)) or k < 1:
         raise ValueError(f"k must be a whole number above 0, not {k!r}")
+    if type(queries) is not list or type(choices) is not list:
+        queries, choices = _as_lists(queries, choices)
     if few := cpu_small.nearest(queries, choices, int(k), cutoff, options):
         return tuple.__new__(Nearest, few)
     problem = Problem(queries, choices, cutoff=cutoff, **options)
@@ -140,6 +153,8 @@ def within(queries: Any, choices: Any, radius: float, **options: Unpack[Options]
         return disable(within)(queries, choices, radius, **options)
     if radius is None:
         raise ValueError("radius must be a number")
+    if type(queries) is not list or type(choices) is not list:
+        queries, choices = _as_lists(queries, choices)
     if few := cpu_small.within(queries, choices, radius, options):
         return tuple.__new__(Matches, few)
     alone = choices is None

@@ -193,6 +193,14 @@ def _is_padded(value: Any) -> bool:
     return is_tensor(value) and value.ndim == 2
 
 
+def column_as_list(value: Any) -> Any:
+    """A NumPy, pandas or Arrow column's items; anything else as it is."""
+    if is_tensor(value) or getattr(value, "ndim", 1) != 1 or hasattr(type(value), "columns"):
+        return value
+    convert = getattr(value, "to_pylist", None) or getattr(value, "tolist", None)
+    return convert() if convert else value
+
+
 def _encode(sequences: Any, lengths: Any, raw: bool, borrowed: str) -> Encoded:
     if type(sequences) is not list:
         if type(sequences) is tuple and len(sequences) == 2 and _is_padded(sequences[0]):
@@ -211,8 +219,9 @@ def _encode(sequences: Any, lengths: Any, raw: bool, borrowed: str) -> Encoded:
             raise TypeError(
                 f"expected a list or one column of sequences, not a {type(sequences).__name__}"
             )
-        convert = getattr(sequences, "to_pylist", None) or getattr(sequences, "tolist", None)
-        sequences = convert() if convert else sequences
+        sequences = (
+            sequences.tolist() if isinstance(sequences, np.ndarray) else column_as_list(sequences)
+        )
         sequences = sequences if type(sequences) is list else list(sequences)
     if lengths is not None:
         raise ValueError("lengths go with a padded integer tensor")

@@ -1,6 +1,7 @@
 """Related strings, for tests in which near and far pairs must both occur."""
 
 import random
+from collections import deque
 
 from fuzzytorch import edit
 
@@ -10,6 +11,11 @@ LATIN, CYRILLIC, CHINESE = "abcé", "абвг", [chr(0x4E00 + i) for i in range(
 def prepared(strings):
     """Encoded as a large collection is, without the text that would make its searches small calls."""
     return edit.encode(strings)[:]
+
+
+def unlisted(strings):
+    """Not a small call."""
+    return deque(strings)
 
 
 def family(count, shortest, longest, alphabet):

@@ -19,7 +19,7 @@ from fuzzytorch.edit.kernels import (
     diagonals,
 )
 from fuzzytorch.edit.problem import Problem
-from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared, rotations
+from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared, rotations, unlisted
 
 process = pytest.importorskip("rapidfuzz.process")
 scorers = pytest.importorskip("rapidfuzz.distance")
@@ -131,7 +131,7 @@ def test_lanes_keep_a_far_longer_choice_past_a_normalised_cutoff(in_lanes, kind)
     a, b = (["".join(random.choices("abcdefgh", k=n)) for n in lengths] for _ in range(2))
     b[4] = a[4][9:]
     shares = process.cdist(a, b, scorer=scorer.distance) * each / np.maximum.outer(lengths, lengths)
-    found = edit.cdist(np.array(a, object), b, costs=costs, normalize=True, cutoff=0.25)
+    found = edit.cdist(unlisted(a), b, costs=costs, normalize=True, cutoff=0.25)
     assert_array_equal(found.isfinite(), shares <= 0.25)
 
 
@@ -145,8 +145,8 @@ def test_lanes_on_both_sides_of_each_size(in_lanes, threads, kind, count):
     b = [random.choice(a)[random.randint(0, 1) :] for _ in range(count)]
     costs, scorer, each = KINDS[kind]
     expected = process.cdist(a, b, scorer=scorer.distance).astype(int) * each
-    assert_array_equal(edit.cdist(np.array(a, object), b, costs=costs), expected)
-    found = edit.cdist(np.array(a, object), b, costs=costs, cutoff=90)
+    assert_array_equal(edit.cdist(unlisted(a), b, costs=costs), expected)
+    found = edit.cdist(unlisted(a), b, costs=costs, cutoff=90)
     assert_array_equal(found, expected.clip(max=91))
 
 
@@ -157,7 +157,7 @@ def test_lanes_widen_a_band_that_earlier_queries_kept_narrow(in_lanes, kind, cut
     a = rotations(text, 25)
     b, (costs, scorer, each) = [text, text[1:], "z" + text, text[:-2]], KINDS[kind]
     expected = process.cdist(a, b, scorer=scorer.distance).astype(int) * each
-    found = edit.cdist(np.array(a, object), b, costs=costs, cutoff=cutoff and cutoff * each)
+    found = edit.cdist(unlisted(a), b, costs=costs, cutoff=cutoff and cutoff * each)
     assert_array_equal(found, expected.clip(max=cutoff and cutoff * each + 1))
 
 

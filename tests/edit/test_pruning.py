@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from fuzzytorch import edit
 from fuzzytorch.edit import Attributed, Costs
 from fuzzytorch.edit.kernels import cpu_pair_lanes, cpu_pairs
-from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared, rotations
+from tests.edit.families import CHINESE, CYRILLIC, LATIN, family, prepared, rotations, unlisted
 
 COSTS = {
     "bytes": Costs(1, 2, 2),
@@ -19,11 +19,6 @@ COSTS = {
     "swaps": Costs(3, 3, 4, transpose=0),
     "context": Costs(2, 2, 3, delete_after={("a", "a"): 0.25}, insert_after={(None, "b"): 0}),
 }
-
-
-def unlisted(strings):
-    """Not a small call."""
-    return np.array(strings, object)
 
 
 def row_by_row(a, b, costs):

@@ -12,7 +12,7 @@ from fuzzytorch.edit import Costs
 from fuzzytorch.edit.encoding import comparable
 from fuzzytorch.edit.kernels import sieve
 from fuzzytorch.edit.kernels.bit_columns import LEVENSHTEIN, WAITING
-from tests.edit.families import CHINESE, family, prepared
+from tests.edit.families import CHINESE, family, prepared, unlisted
 
 
 def families(count, longest, alphabet):
@@ -43,7 +43,7 @@ def test_nothing_within_a_limit_is_lost(threads, costs, count, longest, alphabet
     random.seed(count)
     b = families(count, longest, alphabet)
     a, whole = b[:40], edit.cdist(b[:40], b, costs=costs).numpy()
-    for choices in (b, np.array(b, object), prepared(b)):
+    for choices in (b, unlisted(b), prepared(b)):
         assert_array_equal(edit.topk(a, choices, 2, costs=costs)[0], np.sort(whole)[:, :2])
         for limit in (0, 1, 2, 5):
             found = edit.cdist(a, choices, costs=costs, cutoff=limit).numpy()

@@ -4,6 +4,9 @@ import copy
 import pickle
 import random
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from numpy.testing import assert_array_equal
@@ -11,8 +14,8 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from fuzzytorch import edit
-from fuzzytorch.edit import Costs
-from fuzzytorch.edit.kernels import cpu_small
+from fuzzytorch.edit import Costs, distances
+from fuzzytorch.edit.kernels import blind, cpu_small
 from fuzzytorch.edit.kernels.small_work import LONGEST, LONGEST_PRICED, MOST_STRINGS
 from tests.edit.families import LATIN, family, prepared
 
@@ -112,7 +115,7 @@ def test_symbols_that_are_not_latin_1(either_route, distinct, costs, shape):
 
 
 @pytest.mark.parametrize(
-    ("shared", "own"), [(0, 300), (253, 3), (254, 50), (255, 1), (9, 8183), (9, 8184)]
+    ("shared", "own"), [(0, 300), (253, 3), (254, 50), (255, 1), (700, 40), (9, 8183), (9, 8184)]
 )
 @pytest.mark.parametrize("as_given", [str, list])
 @pytest.mark.parametrize("step", [40, 400])
@@ -130,13 +133,26 @@ def test_sides_with_many_symbols_that_share_few(either_route, shared, own, as_gi
     assert_array_equal(edit.paired(*sides), expected.diagonal())
 
 
-def test_wide_text_and_tokens_are_small_calls_while_the_sides_share_few_symbols():
+def test_wide_text_and_tokens_are_small_calls_while_one_side_has_few_enough_symbols():
     words = [[f"w{i}", f"v{i}"] for i in range(300)]
     for many in (words, [chr(0x4E00 + i) for i in range(300)]):
         assert cpu_small.paired(many, many[::-1], None, {}) is not None
         assert cpu_small.matrix(many[:9], many, None, {}) is not None
         assert cpu_small.matrix(many[:280], many[200:], None, {}) is not None
-        assert cpu_small.matrix(many, many, None, {}) is None
+        assert cpu_small.matrix(many, many, None, {}) is not None
+        assert cpu_small.matrix(many, many, None, {"costs": (1, 2, 2)}) is None
+    most = "".join(chr(0x4E00 + i) for i in range(blind.MOST_KNOWN))
+    assert cpu_small.paired([most], [most[1:] + "ab"], 5, {}).item() == 3
+    assert cpu_small.paired([most + "c"], [most[1:] + "ab"], 5, {}) is None
+
+
+@pytest.mark.parametrize("column", [np.array, pd.Series, pd.Index, pa.array])
+def test_short_columns_are_small_calls(monkeypatch, column):
+    words = ["colour", "color", "collar"]
+    expected = edit.topk(prepared(words), prepared(words), 5)
+    edit.topk(words, words)
+    monkeypatch.setattr(distances, "Problem", None)
+    assert all(map(torch.equal, edit.topk(column(words), column(words), 5), expected))
 
 
 @pytest.mark.parametrize("wide", ["", "я"])

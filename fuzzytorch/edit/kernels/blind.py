@@ -2,7 +2,7 @@
 
 Only the side with fewer symbols needs its own numbers: whatever it lacks is 0 on the other. If those are
 too many, only the symbols on both sides are told apart. Separate pairs are numbered each by itself.
-A side is (codes, offsets, ids), where a token's code is its address.
+A side is (codes, offsets, ids), where a token's code is its address. Wider `ids` take up to MOST_KNOWN.
 """
 
 import sys
@@ -90,7 +90,7 @@ def _number_group(own: Any, other: Any, tokens: Any, tables: Any, most: int) -> 
         known[number, SLOT] = slot
         if tokens is not None:
             known[number, HASH], known[number, CODE] = hashed, codes[np.uint64(at)]
-    if size > MOST_SYMBOLS:
+    if size > MOST_SYMBOLS and ids.itemsize == 1:
         return _number_shared(own, other, tokens, tables, size), size
     codes, ids, start, stop = other
     for at in range(start, stop):

@@ -61,7 +61,8 @@ def _sieved(problem: Problem, backwards: bool = False, whole: bool = False) -> n
     queries, choices = (problem.b, problem.a) if backwards else (problem.a, problem.b)
     if not problem.counting or problem.prepared[not backwards] or problem.limit == np.inf:
         return None
-    return cpu_counts.Counter(problem, queries, choices).sieved(whole, keeping.SCAN)
+    masking = scorers.seconds_for_masks(choices, False) if len(choices.alphabet) > 256 else 0.0
+    return cpu_counts.Counter(problem, queries, choices).sieved(whole, keeping.SCAN, masking)
 
 
 def _worth_sorting(problem: Problem, backwards: bool = False, whole: bool = False) -> bool:

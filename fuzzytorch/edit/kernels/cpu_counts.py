@@ -76,13 +76,17 @@ class Counter:
         sweeping = bit_routes.by_sweep(len(self.kind), *self.sizes, self.bound, whole)
         return min(self._quickest(self.sizes)[0], self._by_pairs()) < sweeping
 
-    def sieved(self, whole: bool, spare: int) -> np.ndarray | None:
-        """The flat matrix and that much room, if a sieve leaves so few pairs that it beats a sweep."""
+    def sieved(self, whole: bool, spare: int, masking: float) -> np.ndarray | None:
+        """The flat matrix and that much room, if a sieve leaves so few pairs that it beats a sweep.
+
+        `masking` is the seconds that a large alphabet adds to one.
+        """
         pairs = len(self.a) * len(self.b)
         if whole:
             sweeping = bit_routes.by_sweep(len(self.kind), *self.sizes, self.bound, whole)
         else:  # a sweep sieves too, and writes nothing for what it rules out
             sweeping = bit_routes.preparing_a_sweep(self.sizes[1]) - pairs
+        sweeping += 1e9 * masking
         fits = whole or pairs <= MOST_SIEVED_TO_SEARCH
         if not (fits and bit_routes.repays_sieving(*self.sizes, self.bound, sweeping)):
             return None

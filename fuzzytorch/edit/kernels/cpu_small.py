@@ -26,7 +26,6 @@ from fuzzytorch.edit.kernels.small_work import (
     MOST_KEPT,
     MOST_PAIRS,
     MOST_STRINGS,
-    OFFSETS,
     WORK_SIZE,
 )
 from fuzzytorch.edit.pricing import DELETIONS, BytePrices, byte_prices
@@ -48,7 +47,7 @@ class Plan(NamedTuple):
     rules: np.ndarray
     result: np.dtype
     is_blind: bool  # whether only equality matters, so that symbols may take any numbers
-    entries: dict[Any, Any]  # each kernel's code
+    entries: dict[Any, Any]  # each kernel's code; under True, that for separate pairs
 
 
 def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any, longest: int) -> Plan | None:
@@ -94,8 +93,7 @@ class _Work(threading.local):
     """Quicker to reach than `scratch`."""
 
     def __init__(self) -> None:
-        self.counts = aligned_empty(WORK_SIZE, INT32)
-        self.counts[: OFFSETS.start + 2] = 0
+        self.counts = aligned_empty(WORK_SIZE, INT32, np.zeros)
         self.sums = self.counts.view(FLOAT32)
         self.reading = self.counts, *blind.kept.tables
 
@@ -115,8 +113,8 @@ def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *r
         return None
     kind, prices, rules, result, is_blind, entries = plan
     work, out = _work.counts if kind else _work.sums, np.empty(shape, result)
-    olds, news, paired, first = id(a), id(b), score is small.paired, a[0]
-    state, entry = UNREAD, entries.get(score)
+    olds, news, paired, first = id(a), id(b), out.ndim == 1, a[0]
+    state, entry = UNREAD, entries.get(key := paired or score)
     if is_blind and type(first) in _SEQUENCES:
         state = _reader(small_reading.tokens)(olds, news, paired, *_work.reading)
     elif is_blind and type(first) is str and first > "\xff":
@@ -124,7 +122,7 @@ def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *r
     while True:
         job = olds, news, state, kind, prices, rules, work, out, *rest
         if entry is None:
-            entry = entries[score] = entry_for(score, *job)
+            entry = entries[key] = entry_for(score, *job)
         if (state := entry(*job)) == DONE:
             return out
         if state != NOT_LATIN_1 or not is_blind:
@@ -148,7 +146,7 @@ def _repays_a_sweep(queries: int, choices: Encoded, options: Any) -> bool:
 
 
 def matrix(
-    a: Any, b: Any, cutoff: Any, options: Any, score: Any = small.matrix, k: int = 0, *rest: Any
+    a: Any, b: Any, cutoff: Any, options: Any, score: Any = small.distances, k: int = 0, *rest: Any
 ) -> np.ndarray | None:
     """Or with another kernel, `k` of each row."""
     if type(a) is not list or type(b) is not list:
@@ -157,13 +155,14 @@ def matrix(
             return None
         b = _listed(b)
     rows, columns = len(a), len(b)
-    if rows + columns > MOST_STRINGS or not 0 < rows * columns <= MOST_PAIRS or k > columns:
+    if rows + columns > MOST_STRINGS or not 0 < rows * columns <= MOST_PAIRS:
         return None
     return _run(score, a, b, (rows, k or columns), cutoff, options, *rest)
 
 
 def nearest(a: Any, b: Any, k: int, cutoff: Any, options: Any) -> tuple[Tensor, Tensor] | None:
-    if not 0 < (rows := len(_listed(a))) * k <= MOST_KEPT:
+    rows, k = len(_listed(a)), min(k, len(_listed(b)))
+    if not 0 < rows * k <= MOST_KEPT:
         return None
     indices = np.empty((rows, k), INDEX)
     distances = matrix(a, b, cutoff, options, small.nearest, k, indices)
@@ -174,7 +173,7 @@ def paired(a: Any, b: Any, cutoff: Any, options: Any) -> np.ndarray | None:
     if type(a) is not list or type(b) is not list:
         a, b = _listed(a), _listed(b)
     few = 0 < len(a) == len(b) <= MOST_STRINGS // 2
-    return _run(small.paired, a, b, len(a), cutoff, options) if few else None
+    return _run(small.distances, a, b, len(a), cutoff, options) if few else None
 
 
 def within(a: Any, b: Any, radius: Any, options: Any) -> tuple[Tensor, ...] | None:

@@ -85,6 +85,9 @@ def keep(goal: Any, rule: Any, query: Any, block: Any, tile: Any, at: int, found
             value = distance(rule, tile[at + lane], length, lengths[lane])
             if mode == NEAREST:
                 _offer(values, indices, row * k, k, value, choice)
+                if values[row * k] < bound:
+                    bound = values[row * k]
+                    candidates &= _at_most(tile, at + first, bound * widest, np.int64(SCAN))
                 continue
             symmetric = mode == WITHIN_SYMMETRIC
             ahead = (lengths[lane], choice) > (length, row) if symmetric else choice > row

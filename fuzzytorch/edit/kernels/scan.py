@@ -159,8 +159,12 @@ def number_tokens(
     """
     size = objects.size(alphabet)
     for row in range(first, len(offsets) - 1):
-        tokens = objects.item(lists, row)
-        for place in range(offsets[row + 1] - offsets[row]):
+        tokens, length = objects.item(lists, row), offsets[row + 1] - offsets[row]
+        for place in range(min(AHEAD, length)):
+            objects.expect(objects.item(tokens, place))
+        for place in range(length):
+            if place + AHEAD < length:
+                objects.expect(objects.item(tokens, place + AHEAD))
             token = objects.item(tokens, place)
             hashed = objects.hash_of(token)
             slot = np.uint64(first_slot(hashed, slots))

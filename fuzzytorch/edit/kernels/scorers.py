@@ -67,7 +67,7 @@ def _bytes_by_block(choices: Encoded) -> np.ndarray:
 def seconds_for_masks(choices: Encoded, reused: bool) -> float:
     """0 where they will be kept for later calls."""
     size = int(_bytes_by_block(choices).sum())
-    return 0.0 if reused and size < MOST_MASK_BYTES else 1e-10 * size
+    return 0.0 if reused and size < MOST_MASK_BYTES else 2e-10 * size
 
 
 def _masks(choices: Encoded) -> Iterator[tuple[np.ndarray, tuple, bool]]:

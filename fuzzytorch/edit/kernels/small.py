@@ -31,7 +31,7 @@ from fuzzytorch.edit.kernels import (
     table_stream,
 )
 from fuzzytorch.edit.kernels.bit_columns import WAITING, bound_at
-from fuzzytorch.edit.kernels.small_reading import UNFIT
+from fuzzytorch.edit.kernels.small_reading import IN_TWO_BYTES, UNFIT
 from fuzzytorch.edit.kernels.small_work import (
     COUNTS,
     FEET,
@@ -57,6 +57,7 @@ MOST_ONCE_SIEVED = 1_500_000  # nanoseconds; the general route would read and si
 FEWEST_STREAMED_PAIRS = 4
 
 _SAME = np.arange(256, dtype=np.int32)
+_MASKS_OF_BYTES = bit_stream.mask_bytes(256)
 # The entries of `rules`.
 SCALE, NORMALISATION, LIMIT, SINGLE, DENOMINATOR, LEAST_INSERT, LEAST_DELETE = range(7)
 BEYOND, BOUND, SHARE, FINAL, LONGEST = range(7, 12)
@@ -66,7 +67,7 @@ _by_stream, _by_strips = on_demand(bit_stream.stream), on_demand(bit_strips.scor
 _by_blocks = on_demand(bit_blocks.score)
 _by_pairs, _by_front = on_demand(bit_pairs.score, int64), on_demand(bit_front.score)
 _likely_marks, _mark = on_demand(sieve.likely_marks, int64), on_demand(sieve.mark, int64)
-_by_table, _finish_counts = on_demand(table_pairs.score), on_demand(finishing.finish)
+_by_table, _finish = on_demand(table_pairs.score), on_demand(finishing.finish)
 _keep_rows, _sort_heaps = on_demand(keeping.keep_rows, int64), on_demand(keeping.sort_heaps)
 
 
@@ -95,7 +96,10 @@ def _sizes(side: Any) -> Any:
 def _read(a: int, b: int, longest: int, most: int, work: Any) -> Any:
     """Both sides as (ids, offsets), and the longest length in b, or why not."""
     olds, news = small_reading.sides_of(a, b, work)
-    longest = small_reading.latin_1(a, b, work) if longest == UNREAD else longest
+    if longest == UNREAD:
+        longest = small_reading.latin_1(a, b, work)
+    elif longest == IN_TWO_BYTES:
+        longest = _sizes(news)[2]
     return olds, news, UNFIT if longest >= 0 and max(_sizes(olds)[2], longest) > most else longest
 
 
@@ -168,7 +172,8 @@ def _count_all(kind: Any, rules: Any, sides: Any, work: Any, out: Any) -> bool:
     olds, news = _sizes(a), (len(b[1]) - 1, b[1][-1] - b[1][0], longest)
     bounds = _bounds(rules, max(olds[2], longest))
     bound = bound_at(bounds, _mean_length(a))
-    time, route, backwards = bit_routes.quickest(len(kind), olds, news, bound, True)
+    in_bytes = a[0].itemsize == 1
+    time, route, backwards = bit_routes.quickest(len(kind), olds, news, bound, in_bytes)
     waiting, each = len(out), bit_routes.for_a_pair(olds, news, bound)
     sieves = bit_routes.repays_sieving(olds, news, bound, min(time, waiting * each))
     if sieves:
@@ -185,7 +190,9 @@ def _count_all(kind: Any, rules: Any, sides: Any, work: Any, out: Any) -> bool:
             out[:] = WAITING
         _count_pairs(kind, bounds, sides, news[0], work, out)
     elif route == bit_routes.STREAM:
-        _by_stream((kind, a, b, bounds, recast(work[MASKS], np.uint8), out), np.int64(0), news[0])
+        masks = recast(work[MASKS], np.uint8)
+        masks = masks[:_MASKS_OF_BYTES] if in_bytes else masks
+        _by_stream((kind, a, b, bounds, masks, out), np.int64(0), news[0])
     else:
         one = np.int64(1)
         job = (
@@ -201,62 +208,59 @@ def _count_all(kind: Any, rules: Any, sides: Any, work: Any, out: Any) -> bool:
     return True
 
 
-_added, _counted = on_demand(_add_costs, boolean), on_demand(_count_all, boolean)
+@holding_gil
+def _count_each(kind: Any, rules: Any, sides: Any, work: Any, out: Any) -> bool:
+    olds, news = _sizes(sides[0]), _sizes(sides[1])
+    bounds = _bounds(rules, max(olds[2], news[2]))
+    each = bit_routes.for_a_pair(olds, news, bound_at(bounds, _mean_length(sides[0])))
+    if len(out) * each > MOST_NANOSECONDS:
+        return False
+    out[:] = WAITING
+    _count_pairs(kind, bounds, sides, np.int64(0), work, out)
+    return True
+
+
+_added, _counted_all, _counted_each = (
+    on_demand(f, boolean) for f in (_add_costs, _count_all, _count_each)
+)
 
 
 @inlined
-def _all_pairs(kind: Any, prices: Any, rules: Any, sides: Any, work: Any, counts: Any) -> bool:
+def _counted(kind: Any, rules: Any, sides: Any, columns: int, work: Any, counts: Any) -> bool:
+    if columns:
+        return _counted_all(kind, rules, sides, work, counts)
+    return _counted_each(kind, rules, sides, work, counts)
+
+
+@inlined
+def _scored(kind: Any, prices: Any, rules: Any, read: Any, work: Any, counts: Any) -> bool:
+    """`read` is (sides, whether they are IN_TWO_BYTES, the columns of a matrix or 0 for pairs)."""
+    sides, is_wide, columns = read
     if prices is not None:
-        return _added(prices, rules, sides, len(sides[1][1]) - 1, work, counts)
+        return not is_wide and _added(prices, rules, sides, columns, work, counts)
     if kind is not None:
-        return _counted(kind, rules, sides, work, counts)
+        if is_wide:
+            a, b = small_reading.widened(sides)
+            return _counted(kind, rules, (a, b, sides[2]), columns, work, counts)
+        return _counted(kind, rules, sides, columns, work, counts)
     return False
 
 
-@inlined
-def _finish(rules: Any, sides: Any, columns: int, counts: Any, out: Any) -> int:
-    if not rules[FINAL]:
-        arrays = counts, sides[0][1], sides[1][1], out
-        _finish_counts(_rule(rules), rules[BEYOND], arrays, columns, np.int64(0), len(out))
-    return DONE
-
-
 @holding_gil
-def matrix(
+def distances(
     a: int, b: int, longest: int, kind: Any, prices: Any, rules: Any, work: Any, out: Any
 ) -> int:
+    """Of all pairs if `out` is a matrix, and otherwise of a[i] and b[i]."""
     sides, flat = _read(a, b, longest, np.int64(rules[LONGEST]), work), out.reshape(-1)
     if sides[2] < 0:
         return sides[2]
-    counts = recast(flat, work.dtype)
-    if not _all_pairs(kind, prices, rules, sides, work, counts):
+    counts, columns = recast(flat, work.dtype), out.shape[-1] * (out.ndim - 1)
+    if not _scored(kind, prices, rules, (sides, longest == IN_TWO_BYTES, columns), work, counts):
         return UNFIT
-    return _finish(rules, sides, out.shape[1], counts, flat)
-
-
-@holding_gil
-def paired(
-    a: int, b: int, longest: int, kind: Any, prices: Any, rules: Any, work: Any, out: Any
-) -> int:
-    sides, counts, none = (
-        _read(a, b, longest, np.int64(rules[LONGEST]), work),
-        recast(out, work.dtype),
-        np.int64(0),
-    )
-    if sides[2] < 0:
-        return sides[2]
-    if prices is not None:  # noqa: SIM102 (Numba drops a branch only for a test by itself)
-        if not _added(prices, rules, sides, none, work, counts):
-            return UNFIT
-    if kind is not None:
-        olds, news = _sizes(sides[0]), _sizes(sides[1])
-        bounds = _bounds(rules, max(olds[2], news[2]))
-        each = bit_routes.for_a_pair(olds, news, bound_at(bounds, _mean_length(sides[0])))
-        if len(out) * each > MOST_NANOSECONDS:
-            return UNFIT
-        counts[:] = WAITING
-        _count_pairs(kind, bounds, sides, none, work, counts)
-    return _finish(rules, sides, none, counts, out)
+    if not rules[FINAL]:
+        arrays = counts, sides[0][1], sides[1][1], flat
+        _finish(_rule(rules), rules[BEYOND], arrays, columns, np.int64(0), len(flat))
+    return DONE
 
 
 @holding_gil
@@ -276,7 +280,8 @@ def nearest(
         return sides[2]
     (rows, k), news = distances.shape, sides[1][1]
     counts, columns = work[COUNTS], len(news) - 1
-    if not _all_pairs(kind, prices, rules, sides, work, counts[: rows * columns]):
+    read = sides, longest == IN_TWO_BYTES, columns
+    if not _scored(kind, prices, rules, read, work, counts[: rows * columns]):
         return UNFIT
     members, lengths = recast(work[MEMBERS], np.int64), recast(work[LENGTHS], np.int64)
     for j in range(columns):
@@ -315,6 +320,8 @@ def list_matches(
 @holding_gil
 def trace(a: int, b: int, longest: int, work: Any, script: Any) -> int:
     """One pair's script under unit costs, from its end. Returns its length."""
+    if longest == IN_TWO_BYTES:
+        return UNFIT
     olds, news, longest = _read(a, b, longest, np.int64(LONGEST_TRACED), work)
     if longest < 0:
         return longest

@@ -1,15 +1,24 @@
-"""Reading two short lists into a thread's `work`, as bytes. Each gives b's longest length, or why not."""
+"""Reading two short lists into a thread's `work`, as bytes.
+
+Each kernel gives b's longest length; or IN_TWO_BYTES, where the symbols needed that; or why not.
+"""
 
 from typing import Any
 
 import numpy as np
+from numba import boolean
 
 from fuzzytorch.backend import objects
 from fuzzytorch.backend.jit import holding_gil, inlined, recast
+from fuzzytorch.backend.on_demand import on_demand
 from fuzzytorch.edit.kernels import blind, scan
 from fuzzytorch.edit.kernels.small_work import CODES, IDS, LONGEST, MOST_SYMBOLS, OFFSETS
 
-UNFIT, NOT_LATIN_1 = -1, -2
+UNFIT, NOT_LATIN_1, IN_TWO_BYTES = -1, -2, -5
+
+_number_text, _number_tokens = (
+    on_demand(f, boolean) for f in (blind.number_text, blind.number_tokens)
+)
 
 
 @inlined
@@ -18,6 +27,13 @@ def sides_of(a: int, b: int, work: Any) -> Any:
     ids, offsets = recast(work[IDS], np.uint8), recast(work[OFFSETS], np.int64)
     rows, columns = objects.size(a), objects.size(b)
     return (ids, offsets[: rows + 1]), (ids, offsets[rows : rows + columns + 1])
+
+
+@inlined
+def widened(sides: Any) -> Any:
+    """The same sides, read as IN_TWO_BYTES."""
+    ids = recast(sides[0][0], np.uint16)
+    return (ids, sides[0][1]), (ids, sides[1][1])
 
 
 @inlined
@@ -46,8 +62,11 @@ def text(a: int, b: int, paired: bool, work: Any, slots: Any, known: Any) -> int
     ((ids, olds), (_, news)), longest = sides, _copy_both(a, b, codes, sides)
     if longest < 0:
         return UNFIT
-    done = blind.number_text((codes, olds, ids), (codes, news, ids), paired, (slots, known))
-    return longest if done else UNFIT
+    if _number_text((codes, olds, ids), (codes, news, ids), paired, (slots, known)):
+        return longest
+    wide = recast(ids, np.uint16)
+    done = _number_text((codes, olds, wide), (codes, news, wide), paired, (slots, known))
+    return IN_TWO_BYTES if done else UNFIT
 
 
 @holding_gil
@@ -57,7 +76,8 @@ def tokens(a: int, b: int, paired: bool, work: Any, slots: Any, known: Any) -> i
     longest = scan.measure_lists(b, news) if 0 <= longest <= LONGEST else UNFIT
     if not 0 <= longest <= LONGEST or news[-1] > len(codes):
         return UNFIT
-    done = blind.number_tokens(
-        (a, b), (codes, olds, ids), (codes, news, ids), paired, (slots, known)
-    )
-    return longest if done else UNFIT
+    if _number_tokens((a, b), (codes, olds, ids), (codes, news, ids), paired, (slots, known)):
+        return longest
+    wide = recast(ids, np.uint16)
+    done = _number_tokens((a, b), (codes, olds, wide), (codes, news, wide), paired, (slots, known))
+    return IN_TWO_BYTES if done else UNFIT

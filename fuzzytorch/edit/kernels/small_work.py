@@ -8,6 +8,7 @@ from fuzzytorch.edit.kernels import (
     bit_pairs,
     bit_stream,
     bit_strips,
+    blind,
     keeping,
     scan,
     sieve,
@@ -30,10 +31,10 @@ _LANES = max(
 )
 # One array is quicker to pass than several. These are the bytes of each part of `work`.
 _SIZES = (
-    bit_stream.mask_bytes(256),
+    bit_stream.mask_bytes(blind.MOST_KNOWN + 1),
     _LANES + -_LANES % 64,
     8,
-    4 * 257 + 60,
+    4 * (blind.MOST_KNOWN + 16),
     *[8 * (MOST_STRINGS + 1)] * 3,
     8 * MOST_KEPT,
     8 * len(table_pairs.OPERATIONS),
@@ -43,7 +44,7 @@ _SIZES = (
     4 * (MOST_SYMBOLS + scan.PADDING),
     4 * (MOST_PAIRS + keeping.SCAN),
     4 * (MOST_SYMBOLS + scan.PADDING),
-    MOST_SYMBOLS + scan.PADDING,
+    2 * (MOST_SYMBOLS + scan.PADDING),
 )
 _PARTS = list(starmap(slice, pairwise(accumulate((size // 4 for size in _SIZES), initial=0))))
 MASKS, LANES, STOP, NUMBERS, OFFSETS, MEMBERS, LENGTHS, HEAPS, TALLY, FEET, WAYS = _PARTS[:11]
