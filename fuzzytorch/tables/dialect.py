@@ -18,9 +18,9 @@ SAMPLE_BYTES = 4 << 20
 SAMPLE_ROWS = 200
 LONGEST_CELL = 1 << 24
 _PEN_POINT = re.compile(r"\s*[-+]?[\d.]+ +[-+]?[\d.]+\s*")
-_CELL_OPENS = r'"(?<![^\t\r\n]")'
-_QUOTED_IN_PART = re.compile(_CELL_OPENS + r'[^"\t\r\n]+"(?!") *\S')
-_QUOTED_FOR_A_REASON = re.compile(_CELL_OPENS + r'[^"]*(""|[\t\r\n][^"]*"(?![^\t\r\n]))')
+_QUOTED_START = r'"(?<![^\t\r\n]")[^"\t\r\n]++"'
+_QUOTED_IN_PART = re.compile(_QUOTED_START + r'(?!") *+\S')
+_QUOTED_WHOLE = re.compile(_QUOTED_START + r"(?![^\t\r\n])")
 
 
 class Dialect(NamedTuple):
@@ -66,10 +66,13 @@ def _rows_of(lines: Iterable[str], separator: str, **options: Any) -> Any:
 
 
 def _is_quoted(text: str, separator: str) -> bool:
-    """Many writers of tabs quote nothing. A cell that goes on after its closing quote shows one."""
-    if separator != "\t" or text.startswith('"') or not _QUOTED_IN_PART.search(text):
+    """Tabs are often written with no quoting, and only then can a cell go on after its closing quote.
+
+    Where most rows have a cell in quotes, such a one is more likely a slip.
+    """
+    if separator != "\t" or not (in_part := len(_QUOTED_IN_PART.findall(text))):
         return True
-    return bool(_QUOTED_FOR_A_REASON.search(text))
+    return len(_QUOTED_WHOLE.findall(text)) > max(in_part, (len(text.splitlines()) - 1) / 2)
 
 
 def stray_quote(lines: Iterable[str], dialect: Dialect) -> int | None:

@@ -195,12 +195,19 @@ def test_a_stray_quote_cannot_swallow_rows(tmp_path, content, encoding):
 @pytest.mark.parametrize("separator", ",\t")
 def test_quotes_that_close_may_hold_lines(tmp_path, separator):
     frame = pd.DataFrame({"id": [1.0, 2.0], "note": ['Dear Al,\nhi, "you"\nBest, Bo', '15" wide']})
-    content = csv(frame, sep=separator) + f'3{separator}"Al" Smith\n'
-    assert read(tmp_path, content).note.tolist() == [*frame.note, "Al Smith"]
+    assert read(tmp_path, csv(frame, sep=separator)).note.tolist() == frame.note.tolist()
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_one_slip_does_not_end_a_habit_of_quoting(tmp_path, separator):
+    content = 'Exported today\n"id","name"\n1,"Bob"\n2,"Al" Smith\n3,"Ann"\n'.replace(
+        ",", separator
+    )
+    assert read(tmp_path, content).name.tolist() == ["Bob", "Al Smith", "Ann"]
 
 
 def test_tabs_written_without_quoting_keep_their_quotes(tmp_path):
-    names = ['"Weird Al" Yankovic', '"Heroes"', '"Rolling in the Deep', "Cher"]
+    names = ['"Weird Al" Yankovic', '"Heroes"', '"Rolling in the Deep', '"', '"', '12"', '"a ""b']
     content = "id\tname\n" + "".join(f"{i}\t{name}\n" for i, name in enumerate(names))
     assert read(tmp_path, content).name.tolist() == names
 
