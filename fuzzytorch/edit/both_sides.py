@@ -51,8 +51,17 @@ def _text_alike(a: Encoded, b: Encoded) -> Sides:
     return Encoded(ids[:end], a.offsets, alphabet), Encoded(ids[end:], b.offsets, alphabet)
 
 
+def _read_both(a: Any, b: Any) -> Sides:
+    """Reading anything but strings can run other code, and so another call, which would borrow too."""
+    borrows = type(a) is list and type(b) in (list, Encoded)
+    first, second = read(a, True, borrowed="text a" * borrows), read(b, True, borrowed="text b")
+    if borrows and first.alphabet is LATIN_1 and second is not b and second.alphabet is not LATIN_1:
+        first = read(a, True)
+    return first, second
+
+
 def encode_both(a: Any, b: Any, paired: bool, alike: bool, is_blind: bool) -> Sides:
-    """Latin-1 text is its own numbering: uint8 `ids` that end in padding, and last until the next call.
+    """Latin-1 text is its own numbering: uint8 `ids` that end in padding. The next call may reuse them.
 
     If only equality matters, other symbols may pass for such text, as `blind` numbers them. Numbering
     tokens `alike` spares matching them, but an alphabet then has symbols that never occur.
@@ -64,9 +73,7 @@ def encode_both(a: Any, b: Any, paired: bool, alike: bool, is_blind: bool) -> Si
         found = _blind_tokens(a, b, paired) if is_blind else None
         if found := found or (_tokens_alike(a, b) if alike else None):
             return found
-    # Reading anything but a list could run other code, and so another call.
-    a = read(a, True, borrowed="text a" if type(b) in (list, Encoded) else "")
-    b = read(b, True, borrowed="text b")
+    a, b = _read_both(a, b)
     if a.alphabet is LATIN_1 is b.alphabet:
         if a.ids.itemsize == 1 == b.ids.itemsize:
             return a, b

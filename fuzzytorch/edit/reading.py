@@ -207,6 +207,8 @@ def _encode(sequences: Any, lengths: Any, raw: bool, borrowed: str) -> Encoded:
             sequences, lengths = sequences
         if is_tensor(sequences) or _is_padded(sequences):
             return _from_padded(sequences, lengths)
+        if isinstance(sequences, np.ndarray):
+            sequences = sequences.tolist()
         if isinstance(sequences, str | bytes | bytearray | Attributed):
             raise TypeError(
                 f"expected a list of sequences, not a lone one: write [{sequences!r:.30}]"
@@ -219,9 +221,7 @@ def _encode(sequences: Any, lengths: Any, raw: bool, borrowed: str) -> Encoded:
             raise TypeError(
                 f"expected a list or one column of sequences, not a {type(sequences).__name__}"
             )
-        sequences = (
-            sequences.tolist() if isinstance(sequences, np.ndarray) else column_as_list(sequences)
-        )
+        sequences = column_as_list(sequences)
         sequences = sequences if type(sequences) is list else list(sequences)
     if lengths is not None:
         raise ValueError("lengths go with a padded integer tensor")

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+from collections import UserList
 
 import numpy as np
 import pandas as pd
@@ -146,6 +147,14 @@ def test_wide_text_and_tokens_are_small_calls_while_one_side_has_few_enough_symb
     assert cpu_small.paired([most + "c"], [most[1:] + "ab"], 5, {}) is None
 
 
+@pytest.mark.parametrize("last", ["\uffff", "\U00010061"])
+@pytest.mark.parametrize("length", [3, 128, 129])
+def test_short_wide_pairs_tell_every_code_point_apart(last, length):
+    a, b = ["я" * length + "\uffff", "яa"], ["ю" * (length - 1) + last, "я" + last]
+    assert edit.paired(a, b).tolist() == list(map(Levenshtein.distance, a, b))
+    assert edit.paired(a[:1], b[:1]).item() == Levenshtein.distance(a[0], b[0])
+
+
 @pytest.mark.parametrize("column", [np.array, pd.Series, pd.Index, pa.array])
 def test_short_columns_are_small_calls(monkeypatch, column):
     words = ["colour", "color", "collar"]
@@ -190,7 +199,12 @@ def test_a_call_made_while_another_reads_leaves_its_text_alone(sorted_routes):
         edit.cdist(["xxxxxx"], ["yyyyyy"])
         yield "colour"
 
+    class Lazy(UserList):
+        def __iter__(self):
+            return iter(next(choices()))
+
     assert edit.cdist(["color"], choices()).item() == 1
+    assert edit.cdist(["color"], [Lazy("colour")]).item() == 1
 
 
 def test_used_costs_copy_and_pickle_as_fresh_ones():

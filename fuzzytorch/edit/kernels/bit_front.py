@@ -64,7 +64,7 @@ def _mark(width: Any, pattern: Any, work: Workspace) -> None:
 
 @lanewise
 def _equal(width: Any, work: Any, j: Vector) -> Vector:
-    """A register is loaded for one column, and its lanes are held back by 1, 2 and 4 steps as they need.
+    """A register is loaded for one column, and its lanes are held back by the DELAYS that each needs.
 
     That is several times quicker than gathering them.
     """
@@ -165,7 +165,7 @@ def nanoseconds(n: int, m: int, bound: int) -> float:
 def _banded(kind: Any, pattern: Any, text: Any, limits: Any, work: Workspace, stop: Any) -> int:
     """At most the cheapest alignment that strays `band` diagonals or fewer, and never too low.
 
-    But distances never fall along a diagonal, so it ends once the last cell's has passed the bound.
+    Or else just some value past the bound: distances never fall along the diagonal of the last cell.
     """
     (band, bound), rows, columns, work.steps[:] = limits, len(pattern), len(text), 0  # all rises
     top = corner = low = np.int64(0)  # the distance at column `low` of the row above the strip

@@ -2,7 +2,8 @@
 
 Only the side with fewer symbols needs its own numbers: whatever it lacks is 0 on the other. If those are
 too many, only the symbols on both sides are told apart. Separate pairs are numbered each by itself.
-A side is (codes, offsets, ids), where a token's code is its address. Wider `ids` take up to MOST_KNOWN.
+A side is (codes, offsets, ids), where a token's code is its address.
+With `ids` of two bytes, the side with fewer symbols may have MOST_KNOWN different ones.
 """
 
 import sys

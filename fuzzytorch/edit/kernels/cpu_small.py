@@ -47,7 +47,7 @@ class Plan(NamedTuple):
     rules: np.ndarray
     result: np.dtype
     is_blind: bool  # whether only equality matters, so that symbols may take any numbers
-    entries: dict[Any, Any]  # each kernel's code; under True, that for separate pairs
+    entries: dict[Any, Any]  # the code for each kernel and shape of result
 
 
 def _new_plan(costs: Costs, cutoff: Any, normalize: Any, device: Any, longest: int) -> Plan | None:
@@ -103,7 +103,7 @@ _PLAIN, _work = _plan(None, device="cpu"), _Work()
 
 @cache
 def _reader(kernel: Any) -> Any:
-    return entry_for(kernel, 0, 0, False, *_work.reading)
+    return entry_for(kernel, 0, 0, False, False, *_work.reading)
 
 
 def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *rest: Any) -> Any:
@@ -114,11 +114,11 @@ def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *r
     kind, prices, rules, result, is_blind, entries = plan
     work, out = _work.counts if kind else _work.sums, np.empty(shape, result)
     olds, news, paired, first = id(a), id(b), out.ndim == 1, a[0]
-    state, entry = UNREAD, entries.get(key := paired or score)
+    state, entry = UNREAD, entries.get(key := "paired" if paired else score)
     if is_blind and type(first) in _SEQUENCES:
-        state = _reader(small_reading.tokens)(olds, news, paired, *_work.reading)
+        state = _reader(small_reading.tokens)(olds, news, paired, bool(kind), *_work.reading)
     elif is_blind and type(first) is str and first > "\xff":
-        state = _reader(small_reading.text)(olds, news, paired, *_work.reading)
+        state = _reader(small_reading.text)(olds, news, paired, bool(kind), *_work.reading)
     while True:
         job = olds, news, state, kind, prices, rules, work, out, *rest
         if entry is None:
@@ -127,7 +127,7 @@ def _run(score: Any, a: list, b: list, shape: Any, cutoff: Any, options: Any, *r
             return out
         if state != NOT_LATIN_1 or not is_blind:
             return None
-        state = _reader(small_reading.text)(olds, news, paired, *_work.reading)
+        state = _reader(small_reading.text)(olds, news, paired, bool(kind), *_work.reading)
 
 
 def _listed(side: Any) -> Any:
@@ -195,6 +195,6 @@ def script(a: Any, b: Any) -> bytes | None:
     olds, news, out = [a], [b], np.empty(2 * LONGEST_TRACED, BYTE)
     length = small.trace(id(olds), id(news), UNREAD, _work.counts, out)
     if length == NOT_LATIN_1:
-        longest = small_reading.text(id(olds), id(news), True, *_work.reading)
+        longest = small_reading.text(id(olds), id(news), True, False, *_work.reading)
         length = small.trace(id(olds), id(news), longest, _work.counts, out)
     return out.tobytes()[length - 1 :: -1] if length > 0 else None

@@ -20,7 +20,7 @@ from fuzzytorch.edit.problem import LONGEST_IN_FLOAT32
 
 MOST_STRINGS, MOST_PAIRS, MOST_SYMBOLS = 1 << 13, 1 << 17, 1 << 21
 LONGEST, LONGEST_PRICED, LONGEST_TRACED = 1 << 15, LONGEST_IN_FLOAT32 // 2, 512
-MOST_KEPT = 1 << 12
+MOST_KEPT, TWO_BYTES = 1 << 12, 1 << 16
 
 _LANES = max(
     8 * bit_front.workspace_size(LONGEST),
@@ -34,7 +34,7 @@ _SIZES = (
     bit_stream.mask_bytes(blind.MOST_KNOWN + 1),
     _LANES + -_LANES % 64,
     8,
-    4 * (blind.MOST_KNOWN + 16),
+    4 * TWO_BYTES,
     *[8 * (MOST_STRINGS + 1)] * 3,
     8 * MOST_KEPT,
     8 * len(table_pairs.OPERATIONS),
