@@ -87,6 +87,10 @@ def sizes(device):
             against_rapidfuzz(edit.cdist, f"{n} x {n} words", some(n), some(n), option)
     against_rapidfuzz(edit.cdist, "6 x 6 of 5,000", dna(6, 5000), dna(6, 5000))
     against_rapidfuzz(edit.cdist, "3 x 3 of 150", dna(3, 150), dna(3, 150))
+    against_rapidfuzz(edit.cdist, "20 x 20 of 300", dna(20, 300), dna(20, 300))
+    against_rapidfuzz(
+        edit.cdist, "30 x 30 words in pandas", pd.Series(some(30)), pd.Series(some(30))
+    )
     cyrillic = [word.translate({i: i + 0x3D0 for i in range(97, 123)}) for word in some(20)]
     against_rapidfuzz(edit.cdist, "10 x 10 Cyrillic words", cyrillic[:10], cyrillic[10:])
     against_rapidfuzz(edit.cdist, "1 x 3,000 words", some(1), some(3000), "three weights, cutoff 4")
@@ -162,7 +166,10 @@ def other_input(device):
     a = [random.choices(known, k=random.randint(5, 30)) for _ in range(5000)]
     b = [[word for word in sentence if random.random() > 0.1] for sentence in a]
     against_rapidfuzz(edit.cdist, "2,000 x 2,000 lists of words", a[:2000], b[:2000])
+    against_rapidfuzz(edit.cdist, "100 x 100 lists of words", a[:100], b[:100])
     against_rapidfuzz(edit.paired, "5,000 lists of words", a, b)
+    prose = [" ".join(random.choices(known, k=2500)) for _ in range(2)]
+    against_rapidfuzz(edit.paired, "two texts of 2,500 words, by character", prose[:1], prose[1:])
     a, b = ([" ".join(sentence) for sentence in side] for side in (a, b))
     fresh = ([sentence.split() for sentence in side] for side in (a, b))
     against_rapidfuzz(edit.paired, "the same, each word a new object", *fresh)

@@ -125,7 +125,7 @@ def test_any_small_problem_is_solved(where):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("room", [0, 1 << 24])
 def test_the_routes_for_large_data(where, monkeypatch, threads, sparse, dtype, room):
-    threads(2)
+    threads(2 if rows.fused(torch.empty(0)) else 1)  # only our kernels share work themselves
     monkeypatch.setattr(designs, "SMALL_CELLS", 500)
     monkeypatch.setattr(fitting, "BATCH_BYTES", {where: room})
     monkeypatch.setattr(systems, "fits_square", lambda *_: bool(room))
