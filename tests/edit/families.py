@@ -1,7 +1,7 @@
 """Related strings, for tests in which near and far pairs must both occur."""
 
 import random
-from collections import deque
+from collections import UserList
 
 from fuzzytorch import edit
 
@@ -15,7 +15,7 @@ def prepared(strings):
 
 def unlisted(strings):
     """Not a small call."""
-    return deque(strings)
+    return UserList(strings)
 
 
 def family(count, shortest, longest, alphabet):
