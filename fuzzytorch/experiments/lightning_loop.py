@@ -146,9 +146,8 @@ def train(
             trainer.fit(
                 module, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True
             )
-        except (
-            SystemExit
-        ) as ending:  # Lightning's answer to Ctrl-C, which would look like a failure
+        except SystemExit as ending:
+            # Lightning answers Ctrl-C by exiting, which would look like a failure.
             if isinstance(ending.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise

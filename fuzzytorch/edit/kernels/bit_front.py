@@ -64,10 +64,7 @@ def _mark(width: Any, pattern: Any, work: Workspace) -> None:
 
 @lanewise
 def _equal(width: Any, work: Any, j: Vector) -> Vector:
-    """A register is loaded for one column, and its lanes are held back by the DELAYS that each needs.
-
-    That is several times quicker than gathering them.
-    """
+    """A register is loaded for one column, and its lanes are held back by the DELAYS that each needs."""
     lanes, registers = WORDS * len(width), []
     for first in range(0, lanes, WORDS):
         row = work.rows[j + (LANES - lanes + first + WORDS)].to(np.int64)
