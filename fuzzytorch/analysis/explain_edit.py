@@ -24,7 +24,7 @@ class EditExplanation:
         self._segments = model.examples_.alphabet == (SEGMENT,)
 
     def row(self, position: int) -> pd.DataFrame:
-        """A string's neighbours, by rank: training row, class, distance, vote and alignment."""
+        """A string's neighbours, by rank: position in training, class, distance, vote and alignment."""
         model = self.model
         query = self._strings[reasons.checked_position(position, len(self._strings))]
         (distances,), (rows,) = model.kneighbors(query)
@@ -143,6 +143,8 @@ class EditExplanation:
                 page.text("A distance is its alignment's cost, divided by length.")
             for position in reasons.examples(model.predict(self._strings[:200]), rows):
                 near = self.row(position)
+                if model.row_numbers_ is not None:
+                    near["training row"] = model.row_numbers_[near["training row"]]
                 page.heading(
                     f"Row {self.rows[position]}: {model.predict(self._strings[position])[0]}", 3
                 ).table(near.drop(columns="alignment"))

@@ -38,11 +38,14 @@ def _rows(model: Any, arguments: argparse.Namespace) -> Any:
     from scipy import sparse
 
     from fuzzytorch.cli.model_input import open_for
+    from fuzzytorch.tables.strings import is_filled
 
     table, chunks = open_for(model, arguments, [])
     parts, count, wanted = [], 0, set(arguments.row or [])
     for rows, _ in chunks:
         named = isinstance(rows, pd.DataFrame)
+        if model.schema_.columns[0].kind == "verbatim":
+            rows = rows[is_filled(rows.iloc[:, 0])]
         parts.append(rows[rows.index.isin(wanted)] if named and count >= MOST_ROWS else rows)
         wanted -= set(rows.index if named else range(count + 1, count + rows.shape[0] + 1))
         if (count := count + rows.shape[0]) >= MOST_ROWS and not wanted:

@@ -1,8 +1,8 @@
 """Pen strokes and chain codes as strings of line segments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from torch import Tensor
@@ -13,6 +13,9 @@ from fuzzytorch.edit.encoding import Attributed
 SEGMENT = "-"
 SEGMENTS = 32
 FREEMAN = (0, 45, 90, 135, 180, 225, 270, 315)  # degrees anticlockwise from east, by digit
+LONGEST_STEP = 1.4143
+
+Diagonals = Literal["auto", "odd", "even", "each"]
 
 
 def segment_costs(length: float = 8.0, angle: float = 1.0, turn: float = 0.5) -> Costs:
@@ -30,6 +33,10 @@ def _points(row: int, stroke: Any) -> np.ndarray:
     try:
         if isinstance(stroke, str):
             stroke = [pair.replace(",", " ").split() for pair in stroke.split(";") if pair.strip()]
+        elif (
+            isinstance(stroke, np.ndarray) and stroke.dtype == object
+        ):  # as Arrow gives nested lists
+            stroke = stroke.tolist()
         points = np.array(stroke.numpy(force=True) if isinstance(stroke, Tensor) else stroke, float)
     except (TypeError, ValueError):
         points = np.zeros(0)
@@ -100,31 +107,65 @@ def segments_from_points(
     return [_segments(np.diff(path, axis=0), count, closed) for path in paths]
 
 
+def _moves(directions: Sequence[float]) -> np.ndarray:
+    """(2, digits, 2): each digit's step as given, and with sides and diagonals exchanged."""
+    radians = np.radians(directions)
+    moves = np.c_[np.cos(radians), np.sin(radians)].round(12)
+    moves /= np.abs(moves).max(1, keepdims=True)
+    return np.stack([moves, moves / np.square(moves).sum(1, keepdims=True) * 2**0.5])
+
+
+def _digits(codes: Any, base: int) -> Iterator[list[int]]:
+    digits = {key: i for i in range(base) for key in (i, str(i))}
+    for row, code in _many(codes, "chain codes"):
+        try:
+            yield [digits[digit] for digit in code]
+        except (KeyError, TypeError):
+            wanted = (
+                "text, as a number loses leading zeros"
+                if isinstance(code, Real)
+                else f"the digits 0 to {base - 1}"
+            )
+            raise ValueError(f"row {row}: a chain code takes {wanted}, not {code!r:.60}") from None
+
+
+def _gaps(steps: np.ndarray) -> np.ndarray:
+    """Between a code's ends, in both readings."""
+    return np.hypot(*steps.sum(1).T).round(6)
+
+
+def diagonals_of(codes: Any) -> Diagonals:
+    """Which digits are the diagonals, if most of these outlines are to close in fewer steps."""
+    moves = _moves(FREEMAN)
+    missing = (np.ceil(_gaps(moves[:, code]) / LONGEST_STEP) for code in _digits(codes, 8))
+    return "even" if sum(np.sign(odd - even) for odd, even in missing) > 0 else "odd"
+
+
 def segments_from_chain(
     codes: Any,
     count: int | None = SEGMENTS,
     closed: bool = False,
     directions: Sequence[float] = FREEMAN,
+    *,
+    diagonals: Diagonals = "auto",
 ) -> list[Attributed]:
-    """As `segments_from_points`, from strings or lists of digits. Each steps to a neighbouring cell."""
-    radians = np.radians(directions)
-    moves = np.c_[np.cos(radians), np.sin(radians)].round(12)
-    moves /= np.abs(moves).max(1, keepdims=True)
-    # Some codes give the even digits to the diagonals; an outline then closes only if read so.
-    readings = [moves, moves / np.square(moves).sum(1, keepdims=True) * 2**0.5][: 1 + closed]
-    digits, found = {key: i for i in range(len(moves)) for key in (i, str(i))}, []
-    for row, code in _many(codes, "chain codes"):
-        try:
-            picks = [digits[digit] for digit in code]
-        except (KeyError, TypeError):
-            wanted = (
-                "text, as a number loses leading zeros"
-                if isinstance(code, Real)
-                else f"the digits 0 to {len(moves) - 1}"
-            )
-            raise ValueError(f"row {row}: a chain code takes {wanted}, not {code!r:.60}") from None
-        steps = min((m[picks] for m in readings), key=lambda s: np.hypot(*s.sum(0)).round(6))
-        found.append(_segments(steps, count, closed))
+    """As `segments_from_points`, from strings or lists of digits. Each steps to a neighbouring cell.
+
+    Freeman's `diagonals` are the "odd" digits, and some codes' the "even". For `closed` codes, "auto"
+    takes the reading in which most of them close, and "each" the one in which each closes best.
+    """
+    if diagonals not in get_args(Diagonals):
+        raise ValueError(f"diagonals must be one of {get_args(Diagonals)}, not {diagonals!r}")
+    freeman = tuple(directions) == FREEMAN
+    if not freeman and diagonals != "auto":
+        raise ValueError("give directions or diagonals, not both")
+    moves, codes = _moves(directions), list(_digits(codes, len(directions)))
+    if diagonals == "auto" and closed and freeman:
+        diagonals = diagonals_of(codes)
+    found = []
+    for steps in (moves[:, code] for code in codes):
+        exchanged = _gaps(steps).argmin() if diagonals == "each" else diagonals == "even"
+        found.append(_segments(steps[int(exchanged)], count, closed))
     return found
 
 

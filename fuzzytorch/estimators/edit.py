@@ -1,5 +1,6 @@
 """Nearest neighbours by edit distance, for scikit-learn."""
 
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,10 +14,16 @@ from fuzzytorch import edit
 from fuzzytorch.backend.choice import Device, resolve_device
 from fuzzytorch.edit.costs import as_costs
 from fuzzytorch.edit.problem import Normalize, normalisation_of
-from fuzzytorch.edit.shapes import SEGMENT
+from fuzzytorch.edit.shapes import SEGMENT, Diagonals, diagonals_of
 from fuzzytorch.estimators import inputs
 from fuzzytorch.estimators.base import ScoringClassifier
-from fuzzytorch.estimators.sequences import check_comparable, encode_as, one_column, reading_of
+from fuzzytorch.estimators.sequences import (
+    check_comparable,
+    encode_as,
+    one_column,
+    reading_of,
+    row_numbers_of,
+)
 from fuzzytorch.tables.schema import Column, Schema
 from fuzzytorch.training.cost_learning import learn_from_labels
 from fuzzytorch.training.loop import Loop, plain_loop
@@ -95,7 +102,11 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
             )
         strings, name = one_column(X, None)
         reading = reading_of(strings, self.read_as)
-        examples = encode_as(strings, reading, self.closed)
+        diagonals: Diagonals = "odd"
+        if reading == "chain" and self.closed:
+            strings = list(strings) if isinstance(strings, Iterator) else strings
+            diagonals = diagonals_of(strings)
+        examples = encode_as(strings, reading, self.closed, diagonals)
         if not len(examples):
             raise ValueError("X has no rows")
         labels = inputs.encode_labels(inputs.check_targets(y, len(examples)))
@@ -111,7 +122,8 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
             )
         self.examples_ = examples
         self.costs_ = costs
-        self.reading_ = reading
+        self.reading_, self.diagonals_ = reading, diagonals
+        self.row_numbers_ = row_numbers_of(strings)
         self.classes_, self.codes_ = labels
         self.schema_ = Schema((Column(name or "string", "verbatim"),), name is not None)
         helps = (self.learn_costs or reading in ("points", "chain")) and AUTO_NEIGHBORS < len(
@@ -167,11 +179,10 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         """Strings as this model reads them."""
         check_is_fitted(self)
         strings, _ = one_column(X, self.schema_.names[0] if self.schema_.named else None)
-        return (
-            strings
-            if isinstance(strings, edit.Encoded)
-            else check_comparable(encode_as(strings, self.reading_, self.closed), self.examples_)
-        )
+        if isinstance(strings, edit.Encoded):
+            return strings
+        queries = encode_as(strings, self.reading_, self.closed, self.diagonals_)
+        return check_comparable(queries, self.examples_)
 
     def kneighbors(
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True

@@ -9,6 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from fuzzytorch import edit
+from fuzzytorch.edit.shapes import Diagonals
 from fuzzytorch.tables.names import find_columns, listed
 
 READINGS = ("auto", "symbols", "words", "points", "chain")
@@ -38,6 +39,8 @@ def one_column(X: Any, name: str | None) -> tuple[Any, str | None]:
 def _is_stroke(item: Any) -> bool:
     if isinstance(item, str):
         return bool(_POINTS.match(item))
+    if isinstance(item, np.ndarray) and item.dtype == object:
+        item = item.tolist()
     if isinstance(item, np.ndarray | Tensor):
         return item.ndim == 2
     first = (
@@ -50,6 +53,14 @@ def _is_stroke(item: Any) -> bool:
         and len(first) == 2
         and all(isinstance(c, Real) for c in first)
     )
+
+
+def row_numbers_of(strings: Any) -> np.ndarray | None:
+    """The index, if it is whole numbers: those of a file's rows, or of a frame that was split."""
+    numbered = isinstance(strings, pd.Series) and pd.api.types.is_signed_integer_dtype(
+        strings.index
+    )
+    return np.array(strings.index, np.int64) if numbered and not strings.index.hasnans else None
 
 
 def reading_of(strings: Any, asked: str) -> str:
@@ -66,11 +77,11 @@ def reading_of(strings: Any, asked: str) -> str:
     return "points" if 2 * sum(map(_is_stroke, first)) > len(first) else "symbols"
 
 
-def encode_as(strings: Any, reading: str, closed: bool) -> edit.Encoded:
-    if reading in ("points", "chain"):
-        strings = (edit.segments_from_points if reading == "points" else edit.segments_from_chain)(
-            strings, SEGMENTS, closed
-        )
+def encode_as(strings: Any, reading: str, closed: bool, diagonals: Diagonals) -> edit.Encoded:
+    if reading == "points":
+        strings = edit.segments_from_points(strings, SEGMENTS, closed)
+    elif reading == "chain":
+        strings = edit.segments_from_chain(strings, SEGMENTS, closed, diagonals=diagonals)
     elif closed:
         raise ValueError("closed=True is for outlines: set read_as to 'points' or 'chain'")
     elif reading == "words" and not isinstance(strings, str):

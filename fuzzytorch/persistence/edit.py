@@ -26,7 +26,9 @@ def _pack(model: EditNeighborsClassifier) -> tuple[Facts, Tensors]:
         "attributes": examples.attributes,
         "codes": model.codes_,
         "scales": model.scales_,
+        "row_numbers": model.row_numbers_,
     }
+    facts["diagonals"] = model.diagonals_
     tensors = {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
     return facts | {"alphabet": examples.alphabet, "periods": examples.periods}, tensors
 
@@ -50,6 +52,12 @@ def _unpack(facts: Facts, tensors: Tensors) -> EditNeighborsClassifier:
     model.scales_ = (
         tensors["scales"].reshape(len(codes)).double().numpy() if "scales" in tensors else None
     )
+    # Older files lack these two. Each of their closed chain codes was read in its own way.
+    numbers = tensors.get("row_numbers")
+    model.row_numbers_ = None if numbers is None else numbers.reshape(len(codes)).long().numpy()
+    model.diagonals_ = facts.get("diagonals", "each" if model.closed else "odd")
+    if model.diagonals_ not in ("odd", "even", "each"):
+        raise ValueError(f"diagonals cannot be {model.diagonals_!r:.60}")
     return model
 
 

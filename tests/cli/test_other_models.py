@@ -1,4 +1,5 @@
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -124,3 +125,13 @@ def test_an_edit_model_does_not_take_a_string_for_the_header(command, tmp_path):
     assert "no column named 'name'" in command("predict", "m", "new.csv", status=1).err
     assert command("predict", "m", "new.txt").out.split() == ["prediction", "+", "-"]
     assert command("predict", "m", "new.csv", "--column", "aple").out.split() == ["prediction", "-"]
+
+
+def test_an_edit_report_numbers_training_rows_as_their_file_does(command, tmp_path):
+    (tmp_path / "t.csv").write_text("s,label\naaaa,x\n,x\naaab,x\ncccc,y\ncccb,y\n")
+    command("fit", "t.csv", "--label", "label", "--model", "edit", "--out", "m.safetensors")
+    command("explain", "m.safetensors", "t.csv", "--row", 5)
+    assert re.search(r"training row (\d+)", (tmp_path / "report.html").read_text())[1] == "5"
+    assert (
+        "no data in row 3" in command("explain", "m.safetensors", "t.csv", "--row", 3, status=1).err
+    )

@@ -71,3 +71,16 @@ def test_two_single_points_are_no_distance_apart():
 def test_a_straight_edge_is_one_segment_wherever_the_outline_starts():
     (square,) = edit.segments_from_points(["0 0;2 0;2 2;0 2;0 1"], count=None, closed=True)
     assert square.attributes[:, 0].tolist() == [0.25] * 4
+
+
+@pytest.mark.parametrize(
+    ("others", "diagonals"), [("0246", "odd"), ("00355", "odd"), ("035", "even")]
+)
+def test_an_outline_that_closes_in_both_readings_is_read_as_the_others(others, diagonals):
+    found, whole = (
+        edit.segments_from_chain(codes, None, True, diagonals=given)[0].attributes
+        for codes, given in ((["0123456", others], "auto"), (["01234567"], diagonals))
+    )
+    assert_allclose(found, whole)
+    sides = found[found[:, 1].round() % 90 == 0, 0]
+    assert (sides < 1 / 8).all() == (diagonals == "odd")

@@ -8,6 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 import fuzzytorch as ft
 from fuzzytorch import edit
+from fuzzytorch.persistence import container
 
 
 def noisy(count, seed):
@@ -138,3 +139,13 @@ def test_rounding_takes_no_probability_past_1():
     strings, labels = noisy(400, 0)
     model = ft.EditNeighborsClassifier().fit(strings[:200], labels[:200])
     assert model.predict_proba(strings[200:]).max() == 1
+
+
+def test_chain_codes_are_read_as_in_training_even_alone(tmp_path):
+    model = ft.EditNeighborsClassifier(1, read_as="chain", closed=True)
+    ft.save(model.fit(["035", "257", "01234567"], [0, 0, 1]), tmp_path / "new")
+    assert ft.load(tmp_path / "new").kneighbors(["0123456"])[0].item() < 1e-5
+    description, tensors = container.read(tmp_path / "new")
+    del description["diagonals"]
+    container.write(tmp_path / "old", description, tensors)
+    assert ft.load(tmp_path / "old").kneighbors(["035", "257"])[0].max() < 1e-5
