@@ -48,6 +48,9 @@ class Comparison:
         notes = [f"Left out as unfinished: {', '.join(self.unfinished)}."] * bool(self.unfinished)
         if any(run.seeded != run.model for run in self.runs):
             notes.append("The tests average runs that differ only in their seed.")
+        tried = pd.DataFrame({(run.data, run.model) for run in self.runs})
+        if tried[1].nunique() > 1 and tried[0].is_unique:
+            notes.append("Not tested: no two models ran on the same rows, columns and folds.")
         yield "Means over folds", [self.table, *notes]
         for data in self.table["data"].unique():
             runs = [run for run in self.runs if run.data == data]

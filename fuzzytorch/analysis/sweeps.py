@@ -1,6 +1,8 @@
 """A sweep's finished runs, read from their folders and named so that they can be told apart."""
 
 import json
+from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ class Run(NamedTuple):
     model: str
     seeded: str  # the model's name, with its seed if that varies
     task: str  # the same for the same rows, columns and folds
-    source: str  # the same for any columns of one file
+    source: str  # the same for any columns or version of one file
     folds: pd.DataFrame
     predictions: pd.DataFrame
 
@@ -35,14 +37,41 @@ def _varying(own: dict[str, Any], others: list[dict[str, Any]]) -> list[str]:
 
 
 def _data_names(results: list[dict[str, Any]]) -> dict[tuple[str, str], str]:
-    """By name and task: with the settings that tell namesakes apart, or else a part of the task's hash."""
+    """By name and task: with the settings that tell namesakes apart, and the version of a changed file."""
     readings = {(result["data"], result["task"]): result["reading"] for result in results}
     names = {}
     for (data, task), own in readings.items():
-        others = [r for (d, t), r in readings.items() if d == data and t != task]
-        told = _varying(own, others) if all([own, *others]) and own not in others else [task[:6]]
-        names[data, task] = f"{data} ({' '.join(told)})" if others else data
+        namesakes = {t: reading for (d, t), reading in readings.items() if d == data}
+        told = _varying(own, list(namesakes.values()))
+        if len(versions := [t for t, reading in namesakes.items() if reading == own]) > 1:
+            told.append(f"version {versions.index(task) + 1} of {len(versions)}")
+        names[data, task] = f"{data} ({' '.join(told)})" if told else data
     return names
+
+
+def _share_tasks(results: Sequence[dict[str, Any]], tested: Sequence[pd.DataFrame]) -> None:
+    """An edit model reads its own column, but is tested on the same rows as a model of the table."""
+    keys = [
+        (json.dumps(result["reading"]), _hashed(predictions[["row", "fold", "label"]]))
+        for result, predictions in zip(results, tested)
+    ]
+    strings = [result["model"].get("kind") == "edit" for result in results]
+    tasks = {key: result["task"] for key, result, own in zip(keys, results, strings) if not own}
+    for key, result in compress(zip(keys, results), strings):
+        result["task"] = tasks.get(key, result["task"])
+
+
+def _hashed(values: pd.DataFrame | pd.Series) -> int:
+    return int(pd.util.hash_pandas_object(values).sum())
+
+
+def _marks(result: dict[str, Any], predictions: pd.DataFrame) -> list[Any]:
+    """Runs that share any of these are on one data set, though a file was copied or edited between them."""
+    content, reading = result["content"], result["reading"]
+    if not reading.get("path"):
+        return [content]
+    path = Path(reading["path"])
+    return [content, (path, reading.get("label")), (path, _hashed(predictions["label"]))]
 
 
 def read_runs(folder: Path) -> list[Run]:
@@ -50,18 +79,17 @@ def read_runs(folder: Path) -> list[Run]:
     if not (paths := sorted(folder.rglob("result.json"), key=lambda path: path.stat().st_mtime)):
         raise ValueError(f"{folder}: it holds no finished runs; `fuzzytorch run -m` makes them")
     results, all_predictions = zip(*map(_read, paths))
+    _share_tasks(results, all_predictions)
     data_names, runs = _data_names(list(results)), {}
-    contents: dict[Any, str] = {}
+    sources: dict[Any, str] = {}
     for result, predictions in zip(results, all_predictions):
         data, own = data_names[result["data"], result["task"]], result["model"]
         namesakes = [other for other in results if other["model"]["name"] == own["name"]]
         model = " ".join([own["name"], *_varying(own, [other["model"] for other in namesakes])])
         seeded = " ".join([model, *_varying({"seed": result["seed"]}, namesakes)])
-        content, path = result["content"], result["reading"].get("path")
-        labels = pd.util.hash_pandas_object(predictions["label"]).sum()
-        source = contents.setdefault(
-            content, contents.setdefault((Path(path) if path else content, labels), content)
-        )
+        marks = _marks(result, predictions)
+        source = next((sources[mark] for mark in marks if mark in sources), result["content"])
+        sources = dict.fromkeys(marks, source) | sources
         runs[data, seeded] = Run(
             data, model, seeded, result["task"], source, pd.DataFrame(result["folds"]), predictions
         )

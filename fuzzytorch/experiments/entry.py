@@ -36,10 +36,11 @@ def _task(composed: DictConfig) -> float | None:
     sweeping = settings.mode is RunMode.MULTIRUN
     try:
         run = Run(experiment, Path(settings.sweep.dir if sweeping else settings.run.dir))
-        if sweeping and run.finished:
-            run.say(f"{run.title}: already finished, in {run.folder}")
-            return None
-        return list(run.execute()["accuracy"].values())[-1]
+        with run.alone():
+            if sweeping and run.finished:
+                run.say(f"{run.title}: already finished, in {run.folder}")
+                return None
+            return list(run.execute()["accuracy"].values())[-1]
     except Exception as error:
         if sweeping:  # the sweep goes on, and raises only its first failure at the end
             print(f"Run {' '.join(settings.overrides.task)} failed: {error}", file=sys.stderr)

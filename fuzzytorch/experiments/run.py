@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 from omegaconf import OmegaConf
 from sklearn.base import clone
 
@@ -34,6 +36,8 @@ def _fingerprint(values: Any) -> str:
     frame = pd.DataFrame(values)
     for name, column in frame.select_dtypes("category").items():
         frame[name] = column.map(str, na_action="ignore")  # or codes would hash as amounts do
+    for name, column in frame.select_dtypes("object", "str").items():
+        frame[name] = column.map(lambda cell: str(cell) if isinstance(cell, list) else cell)
     return _digest(
         list(frame),
         hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy()).hexdigest(),
@@ -89,6 +93,10 @@ class Run:
     @property
     def finished(self) -> bool:
         return (self.folder / "result.json").exists()
+
+    def alone(self) -> AbstractContextManager[Any]:
+        """Jobs of a parallel sweep share a folder if they differ only in settings that it ignores."""
+        return FileLock(self.folder / ".lock") if self.ranks.rank == 0 else nullcontext()
 
     def say(self, message: str) -> None:
         if self.ranks.rank == 0:

@@ -35,10 +35,18 @@ def string_column(
     return candidates[0]
 
 
+def _listed(cell: Any) -> Any:
+    if not isinstance(cell, np.ndarray):
+        return cell
+    return list(map(_listed, cell)) if cell.dtype == object else cell.tolist()
+
+
 def as_strings(column: pd.Series) -> pd.Series:
-    """Cells as text, untouched; a missing one is empty."""
+    """Cells as text, untouched, in which a missing one is empty; or as lists."""
     first: Any = next(iter(column.dropna()), "")
-    return column.astype("string").fillna("") if pd.api.types.is_scalar(first) else column
+    if pd.api.types.is_scalar(first):
+        return column.astype("string").fillna("")
+    return column.map(_listed)  # a long array's text, by which rows are hashed, skips its middle
 
 
 def is_filled(strings: pd.Series) -> np.ndarray:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import lightning
 import pandas as pd
 import pytest
@@ -100,3 +102,38 @@ def test_files_with_one_name_stay_apart_and_one_models_ablation_is_left_out(
     command(*run, "model=logistic", "data.drop=[pulse]")
     command(*run, "model=logistic", "evaluation.folds=3")
     assert before and command("compare", "multirun").out.endswith(before)
+
+
+def test_an_edited_file_is_no_new_data_set(command, people):
+    for rows in (120, 119):
+        people[:rows].drop(columns="person").to_csv("t.csv", index=False)
+        command("run", "-m", "data.path=t.csv", "model=closed_form,logistic", *QUIET)
+    said = command("compare", "multirun").out
+    assert "On t (version 1 of 2)" in said and "On t (version 2 of 2)" in said
+    assert "Wilcoxon" not in said
+
+
+def test_an_edit_model_is_tested_against_a_model_of_the_table(command, people):
+    people.assign(person=noisy(120, 0)[0]).to_csv("t.csv", index=False)
+    run = "run", "-m", "data.path=t.csv", "data.column=person", *QUIET
+    command(*run, "model=edit", "model.learn_costs=false")
+    command(*run, "model=logistic", "data.drop=[steps]")
+    assert "no two models ran on the same rows" in command("compare", "multirun").out
+    command(*run, "model=logistic")
+    assert "McNemar" in command("compare", "multirun").out
+
+
+@pytest.mark.parametrize("points", [False, True])
+def test_parquet_columns_of_lists(command, points):
+    strings, labels = noisy(30, 0)
+    cells = [[[i, ord(c)] if points else c for i, c in enumerate(s)] for s in strings]
+    pd.DataFrame({"string": cells, "label": labels}).to_parquet("t.parquet")
+    command("run", "model=edit", "model.learn_costs=false", "data.path=t.parquet", *QUIET)
+    model = ft.load(*Path().glob("outputs/*/model.safetensors"))
+    assert model.reading_ == ("points" if points else "symbols")
+    column = pd.read_parquet("t.parquet")["string"]
+    assert (
+        model.score(column, labels)
+        == ft.EditNeighborsClassifier().fit(column, labels).score(cells, labels)
+        == 1
+    )

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from filelock import Timeout
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 
@@ -162,3 +163,13 @@ def test_other_subjects_make_another_run_though_rows_are_tested_in_the_same_orde
     assert (
         len({json.loads(path.read_text())["task"] for path in Path().glob("*/*/result.json")}) == 2
     )
+
+
+def test_a_second_job_of_one_run_waits_for_the_first(command, monkeypatch):
+    def execute(run):
+        with pytest.raises(Timeout):
+            run.alone().acquire(blocking=False)
+        raise ValueError("it held the lock")
+
+    monkeypatch.setattr("fuzzytorch.experiments.run.Run.execute", execute)
+    assert "it held the lock" in command("run", "model=logistic", "data=iris", status=1).err
