@@ -3,7 +3,9 @@
 It finishes well-conditioned problems by itself, and gives Newton's method a start on the rest.
 """
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,6 +45,41 @@ def visits_to_beat(design: Design, problems: int) -> float:
     return NEWTON_STEPS * step / _seconds_a_visit(design)
 
 
+class Budget:
+    """How many visits each of so many problems may take, and how many in one call."""
+
+    def __init__(self, design: Design, problems: int, most: float = math.inf) -> None:
+        self.stop = stop_flag()
+        self.to_beat = visits_to_beat(design, problems)
+        self.call = min(SECONDS_A_CALL / _seconds_a_visit(design), self.to_beat / CHECKS)
+        self.can_give_up = fits_square(design, design.features) and design.rows > design.features
+        self.visits = min(most, self.to_beat * (MOST_OVERRUN if self.can_give_up else 1))
+
+    def allowance(self, spent: float) -> int:
+        if self.stop[0] or spent >= self.visits:
+            return 0
+        return int(min(self.call, self.visits - spent)) + 1
+
+    def falls_behind(self, spent: float, gap: float, wanted: float) -> bool:
+        """Whether the rest would take longer than Newton's method, at the rate so far."""
+        if not self.can_give_up or spent < self.to_beat / CHECKS:
+            return False
+        return gap > wanted ** (spent / (spent + self.to_beat))
+
+
+def by_pairs(
+    gram: Gram, state: np.ndarray, terms: Any, dual: float, budget: Budget
+) -> tuple[bool, float, int]:
+    """Whether `pairs.descend` finished within the budget, its intercept, and its steps."""
+    solved, intercept, spent = False, 0.0, 0
+    while not solved and (steps := budget.allowance(spent)):
+        solved, intercept, dual, taken = pairs.descend(
+            gram.matrix.numpy(), state, terms, dual, steps
+        )
+        spent += taken
+    return solved, intercept, spent
+
+
 class _Descent:
     """On NumPy views of the box and the point, one problem at a time."""
 
@@ -53,35 +90,17 @@ class _Descent:
         )
         self.intercepts = point.intercepts
         self.squares = design.squares.numpy()
-        self.stop = stop_flag()
-        self.to_beat = visits_to_beat(design, len(point.sigmas))
-        self.call = min(SECONDS_A_CALL / _seconds_a_visit(design), self.to_beat / CHECKS)
-        self.can_give_up = fits_square(design, design.features) and design.rows > design.features
-        self.visits = min(most, self.to_beat * (MOST_OVERRUN if self.can_give_up else 1))
-        self.pulled = (
-            design.pull(point.alphas) if self.alphas.any() else torch.zeros_like(point.weights)
-        )
-        self.duals = (self.alphas * self.targets).sum(1) - design.products(
-            (self.pulled,), self.pulled
-        )[0] / 2
+        self.budget = Budget(design, len(point.sigmas), most)
+        self.pulled, self.duals = torch.zeros_like(point.weights), np.zeros(len(point.sigmas))
+        if self.alphas.any():
+            self.pulled = design.pull(point.alphas)
+            self.duals += (self.alphas * self.targets).sum(1)
+            self.duals -= design.products((self.pulled,), self.pulled)[0] / 2
         if box.epsilon:
             self.duals -= box.epsilon * abs(self.alphas).sum(1)
         if box.ridge:
             self.intercepts[:] = self.alphas.sum(1) / box.ridge
             self.duals -= box.ridge * self.intercepts**2 / 2
-
-    def _allowance(self, spent: float) -> int:
-        return (
-            0
-            if self.stop[0] or spent >= self.visits
-            else int(min(self.call, self.visits - spent)) + 1
-        )
-
-    def _falls_behind(self, spent: float, gap: float) -> bool:
-        """Whether the rest would take longer than Newton's method, at the rate so far."""
-        if not self.can_give_up or spent < self.to_beat / CHECKS:
-            return False
-        return gap > self.goal.relative ** (spent / (spent + self.to_beat))
 
     def by_rows(self, k: int) -> tuple[bool, float]:
         design, ridge, solved = self.design, self.box.ridge, False
@@ -93,29 +112,36 @@ class _Descent:
         state = np.array([*start, 1 / ridge if ridge else gentle, gentle, *[np.inf] * 3, 0, 0, 0])
         order, terms = np.arange(design.rows, dtype=np.int32), (self.box.epsilon, ridge, *self.goal)
         job = *design.arrays(), rows, self.pulled.numpy()[k], order, terms, state
-        while not solved and (visits := self._allowance(state[sweeps.VISITS])):
+        while not solved and (visits := self.budget.allowance(state[sweeps.VISITS])):
             solved = sweeps.descend(*job, visits)
-            if self._falls_behind(state[sweeps.VISITS], state[sweeps.GAP]):
+            if self.budget.falls_behind(
+                state[sweeps.VISITS], state[sweeps.GAP], self.goal.relative
+            ):
                 break
         self.alphas[k], self.intercepts[k] = rows[:, 3], state[sweeps.INTERCEPT]
         return solved, state[sweeps.VISITS]
 
     def by_pairs(self, k: int) -> tuple[bool, float]:
-        rows, ridge, gram = self.design.rows, self.box.ridge, self.design.matrix  # type: ignore[attr-defined]
-        residuals = self.targets[k] - (self.pulled[k] @ gram).numpy()
-        state = np.zeros((6, (rows // pairs.LANES + 1) * pairs.LANES))
-        state[0, :rows] = self.box.epsilon - self.goal.past
-        state[1:, :rows] = self.low[k], self.high[k], self.alphas[k], residuals, self.squares
-        if ridge:
-            state[1:, rows] = -np.inf, np.inf, -self.alphas[k].sum(), self.intercepts[k], 1 / ridge
-        terms = self.box.epsilon, ridge, *self.goal[:2]
-        dual, solved, spent = self.duals[k], False, 0
-        while not solved and (steps := self._allowance(spent)):
-            solved, self.intercepts[k], dual, taken = pairs.descend(
-                gram.numpy(), state, terms, dual, steps
-            )
-            spent += taken
-        self.alphas[k] = self.pulled.numpy()[k] = state[pairs.ALPHA, :rows]
+        gram: Any = self.design
+        epsilon, ridge, alphas = self.box.epsilon, self.box.ridge, self.alphas[k]
+        residuals = (
+            self.targets[k] - (self.pulled[k] @ gram.matrix).numpy()
+            if alphas.any()
+            else self.targets[k]
+        )
+        state, terms = (
+            pairs.empty_state(gram.rows, ridge, alphas.sum()),
+            (epsilon, ridge, *self.goal),
+        )
+        state[: pairs.RAISING, : gram.rows] = (
+            self.low[k],
+            self.high[k],
+            alphas,
+            residuals,
+            self.squares,
+        )
+        solved, self.intercepts[k], spent = by_pairs(gram, state, terms, self.duals[k], self.budget)
+        self.alphas[k] = self.pulled.numpy()[k] = state[pairs.ALPHA, : gram.rows]
         return solved, spent
 
 
@@ -131,7 +157,7 @@ def descend(
         for k in (k for piece in pieces for k in range(*piece)):
             solved[k], spent[k] = method(k)
 
-    seconds = count * min(descent.visits, 10 * design.rows) * _seconds_a_visit(design)
-    share(work, count, seconds, stop=descent.stop if count > 1 else None)
+    seconds = count * min(descent.budget.visits, 10 * design.rows) * _seconds_a_visit(design)
+    share(work, count, seconds, stop=descent.budget.stop if count > 1 else None)
     point.weights[:] = descent.pulled
     return solved, spent.max()

@@ -167,9 +167,6 @@ class Dense(Design):
     def whole(self) -> Tensor | None:
         return self._x if self._ready else None
 
-    def entries(self, rows: Tensor, columns: Tensor) -> Tensor:
-        return self._x[rows[:, None], columns] - self._shift[columns]
-
     def gram(self) -> Tensor:
         if self._ready:
             return self._x @ self._x.T
@@ -257,6 +254,22 @@ class Sparse(Design):
     def subset(self, rows: Tensor) -> Design:
         return Sparse(self.matrix_of(rows))
 
+    def scores(self, weights: Tensor, wanted: Tensor | None = None) -> Tensor:
+        if wanted is None and self.suits_scores_by_row(weights):
+            return self.scores_by_row(weights).T.contiguous()
+        return super().scores(weights, wanted)
+
+    def suits_scores_by_row(self, weights: Tensor) -> bool:
+        """Weights that lie line after line must first be turned."""
+        repays = weights.stride(0) == 1 or self.cells > 2 * self.features
+        return len(weights) > 2 and repays and row_kernels.fused(self.centre)
+
+    def scores_by_row(self, weights: Tensor) -> Tensor:
+        """(rows, lines), on the CPU."""
+        w, out = weights.T.contiguous().numpy(), np.empty((self.rows, len(weights)))
+        self._shared(lambda *rows: sweeps.scores_by_row(*rows[1:4], w, out), len(weights) / 2 + 4)
+        return torch.from_numpy(out)
+
     def _scores(self, weights: Tensor) -> Tensor:
         return (self._matrix @ weights.T).T.contiguous()
 
@@ -291,9 +304,13 @@ class Gram(Design):
     def __init__(self, matrix: Tensor, final: bool = False) -> None:
         """If `final`, the multipliers themselves must serve as the weights in the end."""
         self.final = final
-        self.matrix, self.centre = matrix, matrix.new_zeros(len(matrix))
-        self.rows = self.features = len(matrix)
-        self.cells, self.size = matrix.numel(), 8 * matrix.numel()
+        self.matrix = matrix
+        self.rows = self.features = matrix.shape[0]
+        self.cells, self.size = self.rows**2, 8 * self.rows**2
+
+    @cached_property
+    def centre(self) -> Tensor:  # type: ignore[override]
+        return self.matrix.new_zeros(self.rows)
 
     def scores(self, weights: Tensor, wanted: Tensor | None = None) -> Tensor:
         return weights @ self.matrix

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fuzzytorch.backend.memory import require_memory
-from fuzzytorch.svm import similarity
+from fuzzytorch.svm import matrices, similarity
 from fuzzytorch.svm.box import FREE, Box, Point, for_classes
 from fuzzytorch.svm.decomposition import solve_in_blocks
 from fuzzytorch.svm.designs import Dense, Design, Gram, Sparse
@@ -55,6 +55,12 @@ def _require(name: str, value: Any, valid: Any, wanted: str) -> None:
         raise ValueError(f"{name} must be {wanted}, not {value!r}")
 
 
+def _as_reals(x: Tensor) -> Tensor:
+    if x.dtype in (torch.float32, torch.float64):
+        return x
+    return x.float() if x.is_floating_point() else x.double()
+
+
 def _design(x: Tensor, kernel: str, centred: bool) -> Design:
     if kernel not in ("linear", "rbf", "precomputed"):
         raise ValueError(f"kernel must be 'linear', 'rbf' or 'precomputed', not {kernel!r}")
@@ -62,22 +68,15 @@ def _design(x: Tensor, kernel: str, centred: bool) -> Design:
         raise ValueError(
             f"x must be (rows, features) with at least one of each, not {tuple(x.shape)}"
         )
-    if kernel != "linear" and len(x) > similarity.MOST_ROWS:
+    if kernel != "linear" and len(x) > matrices.MOST_ROWS:
         raise ValueError(
-            f"a kernel takes up to {similarity.MOST_ROWS:,} rows, not {len(x):,}; use "
+            f"a kernel takes up to {matrices.MOST_ROWS:,} rows, not {len(x):,}; use "
             "kernel='linear', or fewer rows"
         )
     if kernel == "precomputed" and (len(x) != x.shape[1] or x.layout != torch.strided):
         raise ValueError(
             f"a precomputed kernel must be a dense square matrix, not {tuple(x.shape)}"
         )
-    x = (
-        x.detach()
-        if x.dtype in (torch.float32, torch.float64)
-        else x.detach().float()
-        if x.is_floating_point()
-        else x.double()
-    )
     copied = kernel == "rbf" and similarity.repays_a_copy(*x.shape)
     design = (
         Dense(x, kernel == "rbf" or (centred and kernel == "linear"), copied)
@@ -126,7 +125,8 @@ class _Task:
         _require("epsilon", epsilon or 0, lambda v: 0 <= v < math.inf, "0 or more")
         self.limit = math.inf if max_iter is None else max_iter
         _require("max_iter", self.limit, lambda v: v >= 1, "None or at least 1")
-        self.design = design = _design(torch.as_tensor(x), kernel, not penalize_intercept)
+        x = _as_reals(torch.as_tensor(x).detach())
+        self.design = design = _design(x, kernel, not penalize_intercept)
         try:
             y, like = torch.as_tensor(y).detach().to(design.centre.device), design.centre
         except (TypeError, ValueError):
@@ -171,7 +171,7 @@ class _Task:
         self.kernel: Any = None
         if kernel != "linear":
             self.kernel = (
-                similarity.RBF(design, gamma) if kernel == "rbf" else similarity.Precomputed(design)
+                matrices.rbf_matrix(design, gamma) if kernel == "rbf" else matrices.Precomputed(x)
             )
         self._gram: Gram | None = None
 
@@ -206,7 +206,7 @@ class _Task:
                 "give a finite C",
                 device,
             )
-            self._gram = Gram(self.kernel.among(torch.arange(rows, device=device)), final=True)
+            self._gram = Gram(self.kernel.among(np.arange(rows)), final=True)
         return self.design if self.kernel is None else self._gram
 
     def start(self) -> Point:
@@ -219,10 +219,10 @@ class _Task:
         gaps = relative_gaps(proof)
         advice = "scale and centre the columns (preprocess='standard'), or lower C"
         if (
-            isinstance(self.kernel, similarity.Precomputed)
+            isinstance(self.kernel, matrices.Precomputed)
             and (proof.dual - proof.primal > 1e-3 * abs(proof.primal)).any()
         ):
-            raise ValueError(similarity.NOT_A_KERNEL)
+            raise ValueError(matrices.NOT_A_KERNEL)
         if math.inf == C and gaps.max() > 0.999 and iterations < self.limit:
             raise ValueError(
                 f"no hard margin was found: the classes overlap, or nearly so; {advice}"
@@ -242,7 +242,7 @@ class _Task:
 
     def solve(self, C: float, point: Point) -> Solution:
         space, count, iterations = self._space(C), len(self.positives), 0
-        proof, squares, step = Proof(np.empty(count), np.empty(count)), np.empty(count), 1
+        proof, step = Proof(*np.empty((3, count))), 1
         if space is not None:
             each = 8 * (
                 12 * space.rows
@@ -253,23 +253,17 @@ class _Task:
         tol = min(self.tol, HARD_TOLERANCE) if math.inf == C else self.tol
         goal = Goal(tol, past=PAST_THE_MARGIN * tol * (self.epsilon is None))
         for lines in (slice(start, start + step) for start in range(0, count, step)):
-            task = (
-                self._box(lines, C),
-                point.take(lines),
-                goal,
-                self.limit,
+            task = self._box(lines, C), point.take(lines), goal, self.limit
+            found, taken = (
+                solve_in_blocks(self.kernel, *task) if space is None else solve_box(space, *task)
             )
-            if space is None:
-                found, taken, squares[lines] = solve_in_blocks(self.kernel, *task)
-            else:
-                found, taken = solve_box(space, *task)
-                squares[lines] = space.products((point.weights[lines],), point.weights[lines])[0]
-            (proof.primal[lines], proof.dual[lines]), iterations = found, max(iterations, taken)
+            proof.put(lines, found)
+            iterations = max(iterations, taken)
         gaps = self._checked_gaps(proof, C, iterations)
         w = point.weights
         intercepts = torch.tensor(point.intercepts + self.offset, device=point.weights.device)
         with np.errstate(divide="ignore"):
-            margins = 1 / np.sqrt(squares.clip(min=0))
+            margins = 1 / np.sqrt(proof.square.clip(min=0))
         if self.kernel is not None:
             return Solution(None, intercepts, w.clone(), proof.primal, gaps, margins, iterations)
         return Solution(

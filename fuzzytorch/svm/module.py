@@ -3,15 +3,26 @@
 from collections.abc import Iterator
 from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fuzzytorch.backend.memory import empty_like
 from fuzzytorch.backend.recording import is_recorded
 from fuzzytorch.svm import planes
-from fuzzytorch.svm.designs import CHUNK_CELLS, Dense, Sparse, design_of
-from fuzzytorch.svm.similarity import rbf, repays_a_copy
+from fuzzytorch.svm.designs import CHUNK_CELLS, SMALL_CELLS, Dense, Sparse, design_of
+from fuzzytorch.svm.similarity import (
+    is_fused,
+    rbf,
+    rbf_by_differences,
+    rbf_of_rows,
+    repays_a_copy,
+    takes_differences,
+)
 
-FEW_DIFFERENCES = 1 << 17  # so few are taken sooner than the support vectors are centred
+FEW_ROWS = 8  # so few are compared sooner than the support vectors are centred
+# Wider rows are likely sparse, and are scored sooner where each feature's weights lie together.
+MOST_DENSE_FEATURES = 10_000
 
 
 def _checked(targets: Tensor, classes: int) -> Tensor:
@@ -110,6 +121,8 @@ class LinearSVM(nn.Module):
     def from_planes(cls, weights: Tensor, intercepts: Tensor) -> Self:
         """From (lines, features) weights, such as those of `solve`, which are copied."""
         svm = cls(1)
+        if len(weights) > 2 and weights.shape[1] > MOST_DENSE_FEATURES:
+            weights = weights.T.contiguous().T
         svm.weight, svm.bias = (
             nn.Parameter(part.detach().clone()) for part in (weights, intercepts)
         )
@@ -176,16 +189,21 @@ class KernelSVM(nn.Module):
             )
             yield (-self.gamma * squares).exp()
             return
-        dense = rows is None and vectors.layout == torch.strided and not is_recorded()
-        if dense and len(x) * vectors.numel() <= FEW_DIFFERENCES:
-            apart = x.detach().double()[:, None] - vectors
-            yield apart.mul_(apart).sum(2).mul_(-self.gamma).exp_()
+        dense = rows is None and vectors.layout == torch.strided
+        if dense and len(x) <= FEW_ROWS and takes_differences(vectors):
+            yield rbf_by_differences(x.detach(), vectors, self.gamma)
             return
         held = (
             Dense(vectors, centred=True, copied=repays_a_copy(len(x), vectors.shape[1]))
             if vectors.layout == torch.strided
             else Sparse(vectors, centred=True)
         )
+        sparse = isinstance(held, Sparse) and is_fused(held) and not held.centre.any()
+        if rows and sparse and len(x) > 1:
+            for part in np.array_split(np.arange(len(x)), len(x) * held.rows // SMALL_CELLS + 1):
+                out = empty_like(held.centre, len(part), held.rows)
+                yield rbf_of_rows(rows, part, held, self.gamma, out)
+            return
         step = CHUNK_CELLS[x.device.type] // max(vectors.shape) + 16
         for start in range(0, max(len(x), 1), step):
             block = (

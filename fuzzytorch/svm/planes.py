@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fuzzytorch.backend.memory import empty_like
-from fuzzytorch.svm.designs import CHUNK_CELLS, SMALL_CELLS, design_of
+from fuzzytorch.svm.designs import CHUNK_CELLS, SMALL_CELLS, Sparse, design_of
 
 MOST_CELLS_WHOLE = 1 << 18
 _REALS = torch.float32, torch.float64
@@ -40,4 +40,7 @@ def scores(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
             return torch.nn.functional.linear(x.to(weight.dtype), weight, bias)
         if not _suits_a_sweep(x, weight):
             return _by_parts(x, weight, bias)
-    return design_of(x.detach()).scores(weight.detach().double()).T.to(weight.dtype).add_(bias)
+    design, wide = design_of(x.detach()), weight.detach().double()
+    by_row = isinstance(design, Sparse) and design.suits_scores_by_row(wide)
+    found = design.scores_by_row(wide) if by_row else design.scores(wide).T  # type: ignore[attr-defined]
+    return found.to(weight.dtype).add_(bias)

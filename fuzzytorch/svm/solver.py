@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fuzzytorch.svm import descent
-from fuzzytorch.svm.box import NO_LIMIT, Box, Point, column
+from fuzzytorch.svm.box import NO_LIMIT, Box, Point, column, on_host
 from fuzzytorch.svm.designs import Design, Gram
 from fuzzytorch.svm.kernels import rows
 from fuzzytorch.svm.newton import Goal, loss_of, newton
@@ -20,10 +20,15 @@ MOST_NEWTON_STEPS = 5000
 
 
 class Proof(NamedTuple):
-    """The optimum lies between these, for each problem."""
+    """The optimum lies between the two objectives, for each problem."""
 
     primal: np.ndarray
     dual: np.ndarray
+    square: np.ndarray  # |w|^2
+
+    def put(self, problems: np.ndarray | slice, part: "Proof") -> None:
+        for whole, values in zip(self, part):
+            whole[problems] = values
 
 
 def origin(design: Design, problems: int) -> Point:
@@ -59,7 +64,7 @@ def bounds(
     totals = rows.assess(box, scores, alphas, np.zeros(len(b)))[2]
     regulariser = (primal_square + box.ridge * b**2) / 2
     dual = totals.dual - (dual_square + (totals.alphas**2 / box.ridge if box.ridge else 0)) / 2
-    return Proof(regulariser + loss_of(box, regulariser, totals), dual), totals
+    return Proof(regulariser + loss_of(box, regulariser, totals), dual, primal_square), totals
 
 
 def prove(design: Design, box: Box, point: Point, goal: Goal) -> Proof:
@@ -67,11 +72,12 @@ def prove(design: Design, box: Box, point: Point, goal: Goal) -> Proof:
     w, b, alphas, _ = point
     if not box.ridge:
         balance(box, alphas)
+    scores = design.scores(w.copy_(alphas) if design.final else w)
     if design.final:
-        w[:] = alphas
-    square, dual_square = (design.products((v,), v)[0] for v in (w, design.pull(alphas)))
-    scores = design.scores(w).add_(column(b, w))
-    proof, totals = bounds(box, scores, alphas, b, square, dual_square)
+        square = dual_square = on_host((w * scores).sum(1))
+    else:
+        square, dual_square = (design.products((v,), v)[0] for v in (w, design.pull(alphas)))
+    proof, totals = bounds(box, scores.add_(column(b, w)), alphas, b, square, dual_square)
     short = ~(proof.primal - proof.dual <= goal.allowed(proof.primal))
     if box.hard:
         stretch = 1 / np.where(totals.worst < NO_LIMIT, 1 - totals.worst / NO_LIMIT, 1)
@@ -81,12 +87,12 @@ def prove(design: Design, box: Box, point: Point, goal: Goal) -> Proof:
         sizes = b * longer, square * longer**2, dual_square
         primal = bounds(box, scores.mul_(longer), alphas, *sizes)[0].primal
         stretch = np.where(short & (primal < proof.primal), longer, 1)
-        proof = Proof(np.where(stretch > 1, primal, proof.primal), proof.dual)
+        proof = proof._replace(primal=np.where(stretch > 1, primal, proof.primal))
     else:
         return proof
     w *= column(stretch, w)
     b *= stretch
-    return proof
+    return proof._replace(square=square * stretch**2)
 
 
 def _newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) -> int:
@@ -105,11 +111,11 @@ def _newton(design: Design, box: Box, point: Point, goal: Goal, limit: float) ->
 
 
 def solve_box(
-    design: Design, box: Box, point: Point, goal: Goal, limit: float = math.inf, proved: bool = True
+    design: Design, box: Box, point: Point, goal: Goal, limit: float = math.inf
 ) -> tuple[Proof, int]:
     """Improve `point` in place. An iteration is a Newton step, or a visit to as many rows as there are."""
     count, iterations = len(point.sigmas), 0.0
-    proof, pending = Proof(np.zeros(count), np.zeros(count)), np.arange(count)
+    proof, pending = Proof(*np.zeros((3, count))), np.arange(count)
     opening = rows.fused(point.alphas) and not box.hard and not point.sigmas.any()
     opening = opening and descent.visits_to_beat(design, count) >= design.rows
     for attempt in range(ATTEMPTS):
@@ -129,10 +135,7 @@ def solve_box(
                 design, part.take(stuck), rest, aim, min(limit - iterations, MOST_NEWTON_STEPS)
             )
             own.put(stuck, rest)
-        if not proved:
-            point.put(pending, own)
-            break
-        proof.primal[pending], proof.dual[pending] = prove(design, part, own, goal)
+        proof.put(pending, prove(design, part, own, goal))
         point.put(pending, own)
         pending = np.flatnonzero(~(proof.primal - proof.dual <= goal.allowed(proof.primal)))
         if not len(pending) or iterations >= limit:

@@ -68,3 +68,12 @@ def test_a_kernel_machine_passes_gradients_to_its_input():
     machine = KernelSVM(vectors + 1e3, alphas, alphas[:, 0], 0.3)
     torch.testing.assert_close(machine(x + 1e3), machine(x := (x + 1e3).requires_grad_()))
     assert torch.autograd.gradcheck(machine, x)
+
+
+@pytest.mark.parametrize("features", [50, 10_001])
+@pytest.mark.parametrize("lines", [2, 3, 33])
+def test_sparse_rows_score_as_dense_ones(features, lines):
+    x = torch.randn(40, features) * (torch.rand(40, features) < 20 / features)
+    weights, intercepts = torch.randn(lines, features).double(), torch.randn(lines).double()
+    found = svm.LinearSVM.from_planes(weights, intercepts).infer(x.to_sparse())
+    torch.testing.assert_close(found, x.double() @ weights.T + intercepts)

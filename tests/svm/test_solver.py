@@ -14,7 +14,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR
 
 from fuzzytorch import svm
-from fuzzytorch.svm import decomposition, designs, fitting, similarity, systems
+from fuzzytorch.svm import decomposition, designs, fitting, matrices, systems
 from fuzzytorch.svm.kernels import rows
 
 BOOK = torch.tensor([[1, 1], [2, 1], [1, -1], [2, -1], [4, 0], [5, 1], [5, -1], [6, 0.0]])
@@ -134,17 +134,20 @@ def test_the_routes_for_large_data(where, monkeypatch, threads, sparse, dtype, r
     check_optimal(svm.solve(x.to_sparse() if sparse else x, y, 3), x.double().cpu().numpy(), y, 3)
 
 
-@pytest.mark.parametrize(("whole", "remade"), [(0, 0), (0, 64), (1000, 64)])
-@pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
+@pytest.mark.parametrize(
+    ("whole", "remade", "cache"), [(0, 0, 50_000), (0, 0, 1 << 20), (0, 64, 0), (1000, 64, 0)]
+)
+@pytest.mark.parametrize("kernel", ["rbf", "sparse rbf", "precomputed"])
 @pytest.mark.parametrize(("epsilon", "penalised"), [(None, False), (None, True), (0.2, False)])
-def test_kernels(where, monkeypatch, whole, remade, kernel, epsilon, penalised):
+def test_kernels(where, monkeypatch, whole, remade, cache, kernel, epsilon, penalised):
     monkeypatch.setattr(fitting, "WHOLE_KERNEL_ROWS", {where: whole})
     monkeypatch.setattr(decomposition, "NEW_ROWS", {where: 40})
-    monkeypatch.setattr(similarity, "CACHE_BYTES", 50_000)
-    monkeypatch.setattr(similarity, "MOST_FEATURES_REMADE", remade)
+    monkeypatch.setattr(matrices, "CACHE_BYTES", cache)
+    monkeypatch.setattr(matrices, "MOST_ENTRIES_REMADE", remade)
     x, y = problem()
     gram = rbf_kernel(x, gamma=0.2)
-    data = torch.tensor(x if kernel == "rbf" else gram, device=where)
+    data = torch.tensor(gram if kernel == "precomputed" else x, device=where)
+    data, kernel = (data.to_sparse(), "rbf") if kernel == "sparse rbf" else (data, kernel)
     found = svm.solve(
         data, y, 5, kernel=kernel, gamma=0.2, epsilon=epsilon, penalize_intercept=penalised
     )
@@ -156,6 +159,33 @@ def test_kernels(where, monkeypatch, whole, remade, kernel, epsilon, penalised):
             SVC(C=5, gamma=0.2) if epsilon is None else SVR(C=5, gamma=0.2, epsilon=epsilon)
         ).fit(x, y)
         assert found.intercepts.item() == pytest.approx(peer.intercept_[0], abs=0.02)
+
+
+@pytest.mark.filterwarnings("error::fuzzytorch.svm.NotConvergedWarning")
+def test_any_kernel_problem_is_solved_in_blocks(monkeypatch):
+    monkeypatch.setattr(fitting, "WHOLE_KERNEL_ROWS", {"cpu": 0})
+    monkeypatch.setattr(decomposition, "NEW_ROWS", {"cpu": 64})
+
+    @settings(max_examples=40)
+    @given(
+        st.integers(4, 200),
+        st.integers(2, 4),
+        st.sampled_from([1e-4, 0.05, 1, 1e3]),
+        st.sampled_from([1e-3, 0.3, 100]),
+        st.booleans(),
+        st.sampled_from([None, None, 0.0, 0.3]),
+    )
+    def check(count, classes, C, gamma, penalised, epsilon):
+        x, y = problem(count, 3, classes, count)
+        weights = np.arange(count) % 3 + (np.arange(count) < 4) * 0.5
+        options = {"sample_weight": weights, "epsilon": epsilon, "penalize_intercept": penalised}
+        Cs, gram = [C, 3 * C], rbf_kernel(x, gamma=gamma)
+        for C, found in zip(
+            Cs, svm.path(torch.tensor(x), y, Cs, kernel="rbf", gamma=gamma, **options)
+        ):
+            check_optimal(found, x, y, C, weights, epsilon, penalised, gram)
+
+    check()
 
 
 def test_a_path_gives_each_answer(where):

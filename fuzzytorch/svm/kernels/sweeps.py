@@ -11,8 +11,8 @@ import numpy as np
 
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import kernel, subroutine, summing
-from fuzzytorch.backend.lanes import Memory, lanewise
-from fuzzytorch.backend.tiles import register_lanes
+from fuzzytorch.backend.lanes import WIDE, Memory, lanewise
+from fuzzytorch.backend.tiles import lanes_of, register_lanes
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.svm.kernels import formulas
 
@@ -104,6 +104,42 @@ def scores(
             out[k, i] = (
                 _dot(dense, sparse, i, weights[k]) if not wanted.size or wanted[k, i] else 0.0
             )
+
+
+@lanewise
+def _no_scores(out: Memory) -> Vector:
+    return out.full(0)
+
+
+@lanewise
+def _add_weights(total: Vector, weights: Memory, at: Vector, count: Vector, x: Vector) -> Vector:
+    return total + weights.load(at, None, count) * x
+
+
+@lanewise
+def _store_scores(out: Memory, at: Vector, total: Vector, count: Vector) -> None:
+    out.store(at, total, count)
+
+
+@kernel
+def scores_by_row(sparse: Any, first: int, last: int, weights: Any, out: Any) -> None:
+    """Many lines at once: `weights` is (features, lines) and `out` is (rows, lines)."""
+    (starts, columns, values), lines = sparse, weights.shape[1]
+    for i in range(first, last):
+        for k in range(0, lines, lanes_of(out, WIDE)):
+            total = _no_scores(out)
+            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                total = _add_weights(total, weights, columns[at] * lines + k, lines - k, values[at])
+            _store_scores(out, i * lines + k, total, lines - k)
+
+
+@kernel
+def copy_rows(sparse: Any, rows: Any, out: Any) -> None:
+    """`out` already has its starts."""
+    for place, i in enumerate(rows):
+        for step in range(out[0][place + 1] - out[0][place]):
+            at, to = np.uint64(sparse[0][i] + step), np.uint64(out[0][place] + step)
+            out[1][to], out[2][to] = sparse[1][at], sparse[2][at]
 
 
 @kernel
