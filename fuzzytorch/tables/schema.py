@@ -14,6 +14,7 @@ from fuzzytorch.tables.inference import held_as, numbers_in, numbers_or_none, se
 from fuzzytorch.tables.names import Lookup, find_columns, text_of
 
 MOST_CATEGORIES = 100_000
+FEW_CATEGORIES = 30
 Kind = Literal["number", "time", "category", "verbatim"]
 
 
@@ -47,9 +48,11 @@ class Column:
     def encode(self, values: pd.Series) -> np.ndarray:
         """Numbers as they are and categories as their positions; NaN for missing or unseen."""
         if self.kind == "category":
-            codes, distinct = pd.factorize(values)
+            codes, distinct = _coded(values.array)
             positions = np.array([*(self._lookup.position(_plain(v)) for v in distinct), -1], float)
             return np.where(positions < 0, np.nan, positions)[codes]
+        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
+            return np.asarray(values.array, np.float64)
         if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM":
             values = pa.array(values).to_pandas()  # whose arithmetic allows for nanoseconds
         if (held := held_as(values)) == "text":
@@ -150,6 +153,16 @@ class Schema:
             at = at[columns == columns[0]]
             cells = describe_cells(matrix[at, columns[0]], at if rows is None else rows[at])
             raise ValueError(f"column {self.names[columns[0]]!r} has {what}: {cells}")
+
+
+def _coded(values: Any) -> tuple[np.ndarray, Any]:
+    """As `pd.factorize`, whose index would be most of the time on a few rows."""
+    if (
+        isinstance(values, pd.Categorical)
+        and len(values.categories) <= len(values) + FEW_CATEGORIES
+    ):
+        return values.codes, values.categories.array
+    return values.factorize()
 
 
 def _all_numbers(data: pd.DataFrame | np.ndarray) -> bool:
