@@ -14,7 +14,7 @@ import torch
 from harness import HEADER, best_time, geometric_mean, in_new_process, main, race, report, timed
 from real_tables import DATA, read, table_paths
 from scipy import sparse
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import load_svmlight_file, make_classification
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, normalize
@@ -54,6 +54,10 @@ def text_like(rows=200_000, columns=50_000, words=80):
     X.sum_duplicates()
     X = normalize(X)
     return X, (X @ random.standard_normal(columns) + random.normal(0, 0.4, rows) > 0) * 1
+
+
+def topics(X, count):
+    return (X @ np.random.default_rng(1).standard_normal((X.shape[1], count))).argmax(1)
 
 
 def objective(model, X, y, C):
@@ -220,12 +224,38 @@ def kernels(device):
             {"SVC": lambda: peer.decision_function(rows)},
             tolerance=0.1,
         )
-    for name in ("satimage", "pendigits"):  # SVC's problem is another: each class against each
-        X, y = (part[:6000] for part in standardised(table_paths()[name]))
-        ours, peer = ft.SupportVectorClassifier(kernel="rbf", device=device), SVC(cache_size=1000)
+    tables = {
+        name: [part[:6000] for part in standardised(table_paths()[name])]
+        for name in ("vowel", "segment", "satimage", "pendigits", "letter")
+    }
+    texts = text_like(2000, 30_000, 60)[0]
+    others = {
+        "sparse a9a": [part[:6000] for part in libsvm_file("a9a")],
+        "sparse rcv1_small": libsvm_file("rcv1_small"),
+        "sparse text-like": (texts, topics(texts, 4)),
+        "800 features": make_classification(
+            2000, 800, n_informative=30, n_classes=5, random_state=1
+        ),
+        "satimage, precomputed": (rbf_kernel(tables["satimage"][0]), tables["satimage"][1]),
+    }
+    for name, (X, y) in (tables | others).items():
+        kernel, classes = "precomputed" if "precomputed" in name else "rbf", len(set(y))
+        ours = ft.SupportVectorClassifier(kernel=kernel, device=device)
+        peer = SVC(kernel=kernel, cache_size=1000)
         times = [best_time(lambda: model.fit(X, y), 0.1, 1) for model in (ours, peer)]
-        assert (ours.predict(X) == peer.predict(X)).mean() > 0.98
-        report(f"{name}, {y.max() + 1} classes", times[0], {"SVC, one against one": times[1]})
+        # With more than two classes SVC's problem is another: each class against each.
+        assert (ours.predict(X[:500]) == peer.predict(X[:500])).mean() > (
+            0.9 if classes > 2 else 0.99
+        )
+        peers = {"SVC, one against one" if classes > 2 else "SVC": times[1]}
+        report(f"{name}, {len(y):,} rows, {classes} classes", times[0], peers)
+        for rows in (X[:1], X) if classes == 2 else ():
+            race(
+                f"`decision_function`, {rows.shape[0]:,} of {name}",
+                lambda: ours.decision_function(rows),
+                {"SVC": lambda: peer.decision_function(rows)},
+                tolerance=0.1,
+            )
     X = generated(5000, 10)[0]
     y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2]
     ours = ft.SupportVectorRegressor(kernel="rbf", gamma=0.1, device=device)
@@ -274,6 +304,7 @@ def prediction_and_memory(device):
         ("1,000,000 x 50, every other column", wide[:, ::2], 2),
         ("1,000,000 x 32 integers", (9 * unscaled).astype(int), 2),
         ("30,000 x 100, 200 classes", wide[:30_000], 200),
+        ("20,000 sparse texts, 20 classes", text_like(20_000)[0], 20),
     ]:
         ours, peer = (
             model.fit(X[:2000], np.arange(2000) % classes)
