@@ -1,8 +1,9 @@
 """A sweep's finished runs, read from their folders and named so that they can be told apart."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import compress
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ class Run(NamedTuple):
     model: str
     seeded: str  # the model's name, with its seed if that varies
     task: str  # the same for the same rows, columns and folds
-    source: str  # the same for any columns or version of one file
+    source: int  # the same for any columns or version of one file
     folds: pd.DataFrame
     predictions: pd.DataFrame
 
@@ -23,7 +24,8 @@ def _read(path: Path) -> tuple[dict[str, Any], pd.DataFrame]:
     try:
         found = json.loads(path.read_text(encoding="utf-8"))
         result = {key: found[key] for key in ("data", "content", "task", "model", "seed", "folds")}
-        return result | {"reading": dict(found.get("reading", {}))}, pd.read_parquet(
+        result |= {key: dict(found.get(key, {})) for key in ("reading", "file")}
+        return result, pd.read_parquet(
             path.with_name("predictions.parquet"), columns=["row", "fold", "label", "prediction"]
         )
     except (ValueError, LookupError, TypeError, OSError) as error:
@@ -50,28 +52,45 @@ def _data_names(results: list[dict[str, Any]]) -> dict[tuple[str, str], str]:
 
 
 def _share_tasks(results: Sequence[dict[str, Any]], tested: Sequence[pd.DataFrame]) -> None:
-    """An edit model reads its own column, but is tested on the same rows as a model of the table."""
+    """An edit model reads its own column, but may be tested on the same rows as a model of the table."""
     keys = [
-        (json.dumps(result["reading"]), _hashed(predictions[["row", "fold", "label"]]))
+        (
+            result["data"],
+            result["file"].get("bytes"),
+            _hashed(predictions[["row", "fold", "label"]]),
+        )
         for result, predictions in zip(results, tested)
     ]
-    strings = [result["model"].get("kind") == "edit" for result in results]
-    tasks = {key: result["task"] for key, result, own in zip(keys, results, strings) if not own}
-    for key, result in compress(zip(keys, results), strings):
-        result["task"] = tasks.get(key, result["task"])
+    tables = defaultdict(list)
+    for key, result in zip(keys, results):
+        if result["model"].get("kind") != "edit" and result["file"]:
+            tables[key].append(result)
+    for key, result in zip(keys, results):
+        if result["model"].get("kind") == "edit" and tables[key]:
+            own = result["reading"]
+            nearest = min(tables[key], key=lambda other: len(_varying(own, [other["reading"]])))
+            result["model"] |= {"column": own.get("column")}
+            result |= {"task": nearest["task"], "reading": nearest["reading"]}
 
 
 def _hashed(values: pd.DataFrame | pd.Series) -> int:
     return int(pd.util.hash_pandas_object(values).sum())
 
 
-def _marks(result: dict[str, Any], predictions: pd.DataFrame) -> list[Any]:
+def _marks(result: dict[str, Any], predictions: pd.DataFrame) -> set[Any]:
     """Runs that share any of these are on one data set, though a file was copied or edited between them."""
-    content, reading = result["content"], result["reading"]
-    if not reading.get("path"):
-        return [content]
-    path = Path(reading["path"])
-    return [content, (path, reading.get("label")), (path, _hashed(predictions["label"]))]
+    path, labels = result["reading"].get("path"), _hashed(predictions["label"])
+    files = [*result["file"].values(), Path(path)] if path else []
+    return {result["content"], *product(files, [result["reading"].get("label"), labels])}
+
+
+def _sources(marks: Sequence[set[Any]]) -> list[int]:
+    """A number for each run, the same for all that marks link."""
+    groups: list[set[Any]] = []
+    for own in marks:
+        linked = own.union(*(group for group in groups if group & own))
+        groups = [*(group for group in groups if not group & own), linked]
+    return [next(i for i, group in enumerate(groups) if own <= group) for own in marks]
 
 
 def read_runs(folder: Path) -> list[Run]:
@@ -81,15 +100,12 @@ def read_runs(folder: Path) -> list[Run]:
     results, all_predictions = zip(*map(_read, paths))
     _share_tasks(results, all_predictions)
     data_names, runs = _data_names(list(results)), {}
-    sources: dict[Any, str] = {}
-    for result, predictions in zip(results, all_predictions):
+    sources = _sources(list(map(_marks, results, all_predictions)))
+    for result, predictions, source in zip(results, all_predictions, sources):
         data, own = data_names[result["data"], result["task"]], result["model"]
         namesakes = [other for other in results if other["model"]["name"] == own["name"]]
         model = " ".join([own["name"], *_varying(own, [other["model"] for other in namesakes])])
         seeded = " ".join([model, *_varying({"seed": result["seed"]}, namesakes)])
-        marks = _marks(result, predictions)
-        source = next((sources[mark] for mark in marks if mark in sources), result["content"])
-        sources = dict.fromkeys(marks, source) | sources
         runs[data, seeded] = Run(
             data, model, seeded, result["task"], source, pd.DataFrame(result["folds"]), predictions
         )

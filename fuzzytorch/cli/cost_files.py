@@ -9,12 +9,15 @@ from fuzzytorch.tables.reader import Reading, Table
 def read_costs(path: Path, decimal: str | None, characters: bool = False) -> Costs:
     """A table has the columns old, new and cost; an empty `old` inserts, and an empty `new` deletes."""
     if path.suffix.lower() == ".safetensors":
+        from fuzzytorch.estimators.sequences import holds_words
         from fuzzytorch.persistence.files import load
 
         held = load(path, "cpu")
         if not isinstance(costs := getattr(held, "costs_", held), Costs):
             raise ValueError(f"{path}: it holds a {type(held).__name__}, which has no edit costs")
-        if characters and (reading := getattr(held, "reading_", "symbols")) != "symbols":
+        reading = getattr(held, "reading_", "symbols")
+        reading = "words" if hasattr(held, "examples_") and holds_words(held.examples_) else reading
+        if characters and reading != "symbols":
             raise ValueError(f"{path}: its costs are for {reading}, and search compares characters")
         return costs
     old, new, cost = (table := Table(path)).find(["old", "new", "cost"])

@@ -182,7 +182,10 @@ class EditNeighborsClassifier(ScoringClassifier, BaseEstimator):
         if isinstance(strings, edit.Encoded):
             return strings
         queries = encode_as(strings, self.reading_, self.closed, self.diagonals_)
-        return check_comparable(queries, self.examples_)
+        first = next(iter(strings), None) if self.reading_ == "symbols" else None
+        return check_comparable(
+            queries, self.examples_, isinstance(first, str) and bool(queries.alphabet)
+        )
 
     def kneighbors(
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True

@@ -95,7 +95,22 @@ def encode_as(strings: Any, reading: str, closed: bool, diagonals: Diagonals) ->
     return encoded
 
 
-def check_comparable(queries: edit.Encoded, examples: edit.Encoded) -> edit.Encoded:
+def holds_words(strings: edit.Encoded) -> bool:
+    """Whether most of the different symbols are text of several characters."""
+    return 2 * sum(isinstance(s, str) and len(s) > 1 for s in strings.alphabet) > len(
+        strings.alphabet
+    )
+
+
+def check_comparable(queries: edit.Encoded, examples: edit.Encoded, as_text: bool) -> edit.Encoded:
+    """`as_text` is whether the queries were text that was read a character at a time."""
+    if as_text and holds_words(examples):
+        raise ValueError(
+            f"the model's strings are lists of tokens such as {examples.alphabet[0]!r}, and these are "
+            "text; split them first, or fit on text with read_as='words'"
+        )
+    if holds_words(queries) and {isinstance(s, str) and len(s) for s in examples.alphabet} == {1}:
+        raise ValueError("the model's symbols are characters, and these are lists of longer tokens")
     ours, theirs = ({isinstance(s, str) for s in side.alphabet} for side in (examples, queries))
     if ours and theirs and not ours & theirs:
         raise ValueError(

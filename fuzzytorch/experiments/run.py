@@ -44,6 +44,15 @@ def _fingerprint(values: Any) -> str:
     )
 
 
+def _file_marks(path: Path) -> dict[str, str]:
+    """Digests by which `compare` knows a file or a folder again."""
+    digests = []
+    for part in filter(Path.is_file, [path, *sorted(path.rglob("*"))]):
+        with part.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return {"place": _digest(path.resolve()), "bytes": _digest(digests)} if digests else {}
+
+
 def _write(path: Path, content: str | bytes) -> None:
     with atomically(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
@@ -68,6 +77,7 @@ class Run:
             experiment.model, experiment.seed, self.ranks.device(experiment.trainer.device)
         )
         self.rows: Rows = load_rows(experiment.data, strings, self.say)
+        self.file = _file_marks(Path(experiment.data.path)) if experiment.data.path else {}
         self.folds = split_rows(self.rows, strings, experiment.evaluation, self.say)
         self.content = _digest(*map(_fingerprint, (self.rows.X, self.rows.y)))
         groups = self.rows.groups
@@ -195,6 +205,7 @@ class Run:
             "data": experiment.data.name,
             "content": self.content,
             "task": self.task,
+            "file": self.file,
             "reading": asdict(experiment.data) | splitting,
             "model": asdict(experiment.model),
             "seed": experiment.seed,

@@ -35,10 +35,14 @@ def string_column(
     return candidates[0]
 
 
-def _listed(cell: Any) -> Any:
+def _listed(cell: Any, name: Any) -> Any:
+    if isinstance(cell, dict):
+        raise ValueError(
+            f"column {name!r} holds records; give text, or lists of tokens or of [x, y]"
+        )
     if not isinstance(cell, np.ndarray):
         return cell
-    return list(map(_listed, cell)) if cell.dtype == object else cell.tolist()
+    return [_listed(part, name) for part in cell] if cell.dtype == object else cell.tolist()
 
 
 def as_strings(column: pd.Series) -> pd.Series:
@@ -46,7 +50,8 @@ def as_strings(column: pd.Series) -> pd.Series:
     first: Any = next(iter(column.dropna()), "")
     if pd.api.types.is_scalar(first):
         return column.astype("string").fillna("")
-    return column.map(_listed)  # a long array's text, by which rows are hashed, skips its middle
+    # Rows are hashed by their text, which for a long array skips the middle.
+    return column.map(lambda cell: _listed(cell, column.name))
 
 
 def is_filled(strings: pd.Series) -> np.ndarray:

@@ -135,3 +135,9 @@ def test_an_edit_report_numbers_training_rows_as_their_file_does(command, tmp_pa
     assert (
         "no data in row 3" in command("explain", "m.safetensors", "t.csv", "--row", 3, status=1).err
     )
+
+
+def test_a_column_of_records_is_named(command):
+    pd.DataFrame({"s": [[{"x": 1, "y": 2}]] * 2, "label": [0, 1]}).to_parquet("t.parquet")
+    fit = "fit", "t.parquet", "--label", "label", "--model", "edit", "--out", "m.safetensors"
+    assert "column 's' holds records" in command(*fit, status=1).err

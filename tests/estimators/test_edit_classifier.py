@@ -149,3 +149,14 @@ def test_chain_codes_are_read_as_in_training_even_alone(tmp_path):
     del description["diagonals"]
     container.write(tmp_path / "old", description, tensors)
     assert ft.load(tmp_path / "old").kneighbors(["035", "257"])[0].max() < 1e-5
+
+
+def test_text_and_lists_of_words_are_not_taken_for_each_other():
+    texts = ["the cat sat", "a dog ran"]
+    lists = [text.split() for text in texts]
+    by_words, by_letters = (ft.EditNeighborsClassifier().fit(X, [0, 1]) for X in (lists, texts))
+    with pytest.raises(ValueError, match="split them first"):
+        by_words.predict(texts)
+    with pytest.raises(ValueError, match="symbols are characters"):
+        by_letters.predict(lists)
+    assert by_words.kneighbors([["a"]])[1][0, 0] == by_letters.predict([list("a dog")]) == 1

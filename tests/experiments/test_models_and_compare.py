@@ -113,14 +113,33 @@ def test_an_edited_file_is_no_new_data_set(command, people):
     assert "Wilcoxon" not in said
 
 
-def test_an_edit_model_is_tested_against_a_model_of_the_table(command, people):
+def test_an_edit_model_is_tested_against_a_model_of_the_same_version_of_the_table(command, people):
+    run = "run", "-m", "data.path=t.csv", *QUIET
+    by_edits = *run, "data.column=person", "model=edit", "model.learn_costs=false"
     people.assign(person=noisy(120, 0)[0]).to_csv("t.csv", index=False)
-    run = "run", "-m", "data.path=t.csv", "data.column=person", *QUIET
-    command(*run, "model=edit", "model.learn_costs=false")
-    command(*run, "model=logistic", "data.drop=[steps]")
+    command(*by_edits)
+    people.assign(person=noisy(120, 1)[0]).to_csv("t.csv", index=False)
+    command(*run, "model=logistic", "data.drop=[person]")
     assert "no two models ran on the same rows" in command("compare", "multirun").out
-    command(*run, "model=logistic")
-    assert "McNemar" in command("compare", "multirun").out
+    command(*by_edits)
+    assert command("compare", "multirun").out.count("McNemar") == 1
+    assert len(pd.read_csv("multirun/comparison.csv")) == 3
+
+
+def test_a_copy_or_another_spelling_of_a_file_is_no_new_data_set(command, people, tmp_path):
+    for name in ("t.csv", "copy.csv"):
+        people.drop(columns="person").to_csv(name, index=False)
+    for path, drop in [("t.csv", "steps"), ("copy.csv", ""), (tmp_path / "t.csv", "pulse")]:
+        command(
+            "run",
+            "-m",
+            f"data.path={path}",
+            f"data.drop=[{drop}]",
+            "model=logistic,rbf_svm",
+            *QUIET,
+        )
+    said = command("compare", "multirun").out
+    assert said.count("Verdict") == 3 and "Wilcoxon" not in said
 
 
 @pytest.mark.parametrize("points", [False, True])
