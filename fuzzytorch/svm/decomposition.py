@@ -51,7 +51,7 @@ class _Problem:
         targets[:], self.low[:], self.high[:] = (on_host(part) for part in box[:3])
         squares[:] = kernel.diagonal
         self.loose = 1 / (STIFFNESS * (squares.mean() or 1))
-        self.regression = (self.low * self.high).any()
+        self.regression = ((self.low < 0) & (self.high > 0)).any()
         self.work, self.chosen = (
             np.zeros((working_sets.WORK_LINES, kernel.rows)),
             np.empty(kernel.rows + 1, np.int64),
@@ -106,15 +106,16 @@ class _Problem:
             solved, b, _ = descent.by_pairs(gram, state, terms, 0.0, descent.Budget(gram, 1))
         found = state[:, : len(rows)]
         if not solved:
-            b = self._by_newton(gram, found, ridge or self.loose, total, b, goal)
+            others = total - self.alphas[rows].sum()
+            b = self._by_newton(gram, found, ridge or self.loose, others, b, goal)
         self._move(rows, found[pairs.ALPHA])
         self.b = b + held
 
     def _by_newton(
-        self, gram: Gram, state: np.ndarray, ridge: float, total: float, b: float, goal: Goal
+        self, gram: Gram, state: np.ndarray, ridge: float, others: float, b: float, goal: Goal
     ) -> float:
         """The other rows' pull on the scores and on the intercept moves into the targets."""
-        shift = (total - state[pairs.ALPHA].sum()) / ridge
+        shift = others / ridge
         low, high, alphas, residuals = (
             _tensor(part, self.device) for part in state[pairs.LOW : pairs.SQUARE]
         )

@@ -21,8 +21,6 @@ from fuzzytorch.svm.similarity import (
 )
 
 FEW_ROWS = 8  # so few are compared sooner than the support vectors are centred
-# Wider rows are likely sparse, and are scored sooner where each feature's weights lie together.
-MOST_DENSE_FEATURES = 10_000
 
 
 def _checked(targets: Tensor, classes: int) -> Tensor:
@@ -121,8 +119,6 @@ class LinearSVM(nn.Module):
     def from_planes(cls, weights: Tensor, intercepts: Tensor) -> Self:
         """From (lines, features) weights, such as those of `solve`, which are copied."""
         svm = cls(1)
-        if len(weights) > 2 and weights.shape[1] > MOST_DENSE_FEATURES:
-            weights = weights.T.contiguous().T
         svm.weight, svm.bias = (
             nn.Parameter(part.detach().clone()) for part in (weights, intercepts)
         )

@@ -22,6 +22,7 @@ FIRST_SIGMA = 100.0  # at most, over a row's squared length
 LEAST_SIGMA = 1e-6  # and at least, over the width of a multiplier's box
 MOST_GROWTH = 1e30
 PATIENCE = 40  # steps without a better gap, or a larger sigma
+PROGRESS = 0.95  # of the best gap; at the limit of rounding, it creeps down for ever
 THINNEST_MARGIN = 1e-11  # beside the spread of the rows
 
 
@@ -137,8 +138,9 @@ class _Run:
         gap = abs(loss - totals.earned)
         if (near := gap <= allowed).any():
             gap += _unsettled(design, box, self.g, self.g_b, self.free, totals)
-        self.waited = (self.waited + np.where(near, 1, 0.1)) * (gap >= self.best)
-        self.best = np.where(ready, np.inf, np.minimum(self.best, gap))
+        better = gap < PROGRESS * self.best
+        self.waited = (self.waited + np.where(near, 1, 0.1)) * ~better
+        self.best = np.where(ready, np.inf, np.where(better, gap, self.best))
         return (gap <= allowed) | (self.waited > PATIENCE) | (self.sigma > self.ceiling)
 
     def step(self) -> None:

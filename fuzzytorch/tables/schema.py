@@ -157,10 +157,11 @@ class Schema:
 
 def _coded(values: Any) -> tuple[np.ndarray, Any]:
     """As `pd.factorize`, whose index would be most of the time on a few rows."""
-    if (
+    few = (
         isinstance(values, pd.Categorical)
         and len(values.categories) <= len(values) + FEW_CATEGORIES
-    ):
+    )
+    if few and isinstance(values.categories.dtype, pd.StringDtype):  # times would change their type
         return values.codes, values.categories.array
     return values.factorize()
 

@@ -189,3 +189,10 @@ def test_class_weights_leave_the_scale_of_gamma_alone():
         kind(**options).fit(X, y).decision_function(X) for kind in (ft.SupportVectorClassifier, SVC)
     )
     assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["timestamp[ns][pyarrow]", "datetime64[s]", "str", object])
+def test_categories_of_any_type_are_found_again(dtype):
+    days = pd.Series(pd.to_datetime(["2020-01-01", "2021-01-01"] * 5))
+    X, y = days.astype(dtype).astype("category").to_frame("day"), [0, 1] * 5
+    assert ft.SupportVectorClassifier().fit(X, y).score(X, y) == 1

@@ -14,7 +14,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR
 
 from fuzzytorch import svm
-from fuzzytorch.svm import decomposition, designs, fitting, matrices, systems
+from fuzzytorch.svm import decomposition, descent, designs, fitting, matrices, systems
 from fuzzytorch.svm.kernels import rows
 
 BOOK = torch.tensor([[1, 1], [2, 1], [1, -1], [2, -1], [4, 0], [5, 1], [5, -1], [6, 0.0]])
@@ -186,6 +186,16 @@ def test_any_kernel_problem_is_solved_in_blocks(monkeypatch):
             check_optimal(found, x, y, C, weights, epsilon, penalised, gram)
 
     check()
+
+
+@pytest.mark.parametrize("penalised", [False, True])
+def test_newton_takes_over_a_working_set_from_descent(monkeypatch, penalised):
+    monkeypatch.setattr(fitting, "WHOLE_KERNEL_ROWS", {"cpu": 0})
+    monkeypatch.setattr(descent, "visits_to_beat", lambda *_: 20)
+    x, y = problem()
+    found = svm.solve(torch.tensor(x), y, 50, kernel="rbf", gamma=0.2, penalize_intercept=penalised)
+    check_optimal(found, x, y, 50, penalised=penalised, gram=rbf_kernel(x, gamma=0.2))
+    assert found.iterations < 10
 
 
 def test_a_path_gives_each_answer(where):

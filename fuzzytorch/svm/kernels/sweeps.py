@@ -17,6 +17,7 @@ from fuzzytorch.backend.vector import Vector
 from fuzzytorch.svm.kernels import formulas
 
 ONE = np.uint64(1)
+SPARSE_ROWS_TOGETHER = 512  # which find their common columns' weights in the cache
 AHEAD = 4  # rows that are being fetched while one is worked on
 # Longer steps speed a slow descent and slow a quick one, so they start after this many passes.
 OVERSTEP, PASSES_BEFORE_OVERSTEP = 1.5, 12
@@ -99,11 +100,12 @@ def scores(
     dense: Any, sparse: Any, first: int, last: int, weights: Any, wanted: Any, out: Any
 ) -> None:
     """`wanted` is empty for all rows; the others get 0."""
-    for i in range(first, last):
+    step = 1 if sparse is None else SPARSE_ROWS_TOGETHER
+    for top in range(first, last, step):
         for k in range(len(weights)):
-            out[k, i] = (
-                _dot(dense, sparse, i, weights[k]) if not wanted.size or wanted[k, i] else 0.0
-            )
+            for i in range(top, min(top + step, last)):
+                own = not wanted.size or wanted[k, i]
+                out[k, i] = _dot(dense, sparse, i, weights[k]) if own else 0.0
 
 
 @lanewise
