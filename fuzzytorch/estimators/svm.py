@@ -17,6 +17,7 @@ from fuzzytorch.estimators import inputs
 from fuzzytorch.estimators.base import ScoringClassifier, TableEstimator, two_sided
 from fuzzytorch.estimators.columns import ColumnEncoder, feature_names, preprocessor
 from fuzzytorch.svm.designs import CHUNK_CELLS, Sparse, design_of
+from fuzzytorch.svm.planes import by_feature
 from fuzzytorch.tables.schema import Schema
 from fuzzytorch.training.calibration import fit_temperature
 from fuzzytorch.training.copies import copy_groups
@@ -25,6 +26,7 @@ from fuzzytorch.training.splits import folds_that_keep_every_class, seed_from
 CALIBRATION_FOLDS = 5
 ENOUGH_TO_CALIBRATE = 2000  # rows
 FEWEST_ROWS_A_PART = 2048
+MOST_FEATURES_BY_PLANE = 10_000  # fewer are soon turned, and some of torch's tools need plain order
 
 
 def _gamma(gamma: Any, features: Tensor, weights: Tensor) -> Any:
@@ -87,6 +89,8 @@ class _SupportVectorMachine(TableEstimator):
         support = found.alphas.any(0).nonzero()[:, 0]
         if self.kernel != "rbf":  # a precomputed kernel's columns are the training rows
             planes = found.alphas if found.weights is None else found.weights
+            if inputs.is_sparse(features) and planes.shape[1] > MOST_FEATURES_BY_PLANE:
+                planes = by_feature(planes)
             return found, support, svm.LinearSVM.from_planes(planes, found.intercepts)
         kept = support if len(support) else support.new_zeros(1)
         return (

@@ -22,6 +22,7 @@ from fuzzytorch.persistence.records import (
 )
 from fuzzytorch.svm import KernelSVM, LinearSVM
 from fuzzytorch.svm.designs import csr
+from fuzzytorch.svm.planes import by_feature
 from fuzzytorch.tables.schema import Schema
 
 _FITTED = ("schema_", "n_iter_", "duality_gap_", "objective_", "margin_")
@@ -56,6 +57,7 @@ def _unpack_columns(schema: Schema, facts: Facts, tensors: Tensors) -> tuple[nn.
 def _unpack_linear(facts: Facts, tensors: Tensors) -> LinearSVM:
     weight = tensors["weight"]
     expect("the number of axes of weight", weight.ndim, 2)
+    weight = by_feature(weight) if facts.get("by_feature") else weight
     return LinearSVM.from_planes(weight, tensors["bias"].reshape(len(weight)).to(weight.dtype))
 
 
@@ -81,6 +83,7 @@ def _pack_svm(model: Any) -> tuple[Facts, Tensors]:
                 "columns": vectors.col_indices(),
                 "values": vectors.values(),
             }
+    facts["by_feature"] = not machine.weight.is_contiguous()
     return estimator | facts | {"largest_term": model.largest_term_}, tensors | machine.state_dict()
 
 

@@ -260,8 +260,9 @@ class Sparse(Design):
         return super().scores(weights, wanted)
 
     def suits_scores_by_row(self, weights: Tensor) -> bool:
-        """That first turns all the weights, which few rows would not repay."""
-        return len(weights) > 2 and self.cells > self.features and row_kernels.fused(self.centre)
+        """Weights that lie line after line must first be turned."""
+        repays = weights.stride(0) == 1 or self.cells > 4 * self.features
+        return len(weights) > 2 and repays and row_kernels.fused(self.centre)
 
     def scores_by_row(self, weights: Tensor) -> Tensor:
         """(rows, lines), on the CPU."""

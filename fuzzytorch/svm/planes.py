@@ -10,6 +10,11 @@ MOST_CELLS_WHOLE = 1 << 18
 _REALS = torch.float32, torch.float64
 
 
+def by_feature(weight: Tensor) -> Tensor:
+    """The same weights with each feature's side by side, where sparse rows find them several times sooner."""
+    return weight.T.contiguous().T
+
+
 def _suits_a_sweep(x: Tensor, weight: Tensor) -> bool:
     """For one line and many rows end to end, the solver's kernel is twice as quick as BLAS."""
     reals = x.dtype in _REALS and weight.dtype == torch.float64

@@ -196,3 +196,11 @@ def test_categories_of_any_type_are_found_again(dtype):
     days = pd.Series(pd.to_datetime(["2020-01-01", "2021-01-01"] * 5))
     X, y = days.astype(dtype).astype("category").to_frame("day"), [0, 1] * 5
     assert ft.SupportVectorClassifier().fit(X, y).score(X, y) == 1
+
+
+def test_wide_sparse_classes_predict_alike_after_saving(tmp_path):
+    X, y = sparse.random(90, 10_001, 0.01, "csr", random_state=0), np.arange(90) % 3
+    ft.save(model := ft.SupportVectorClassifier().fit(X, y), tmp_path / "m")
+    for each in (model, ft.load(tmp_path / "m")):
+        assert each.coef_.flags.f_contiguous
+        np.testing.assert_allclose(each.decision_function(X), X @ model.coef_.T + model.intercept_)

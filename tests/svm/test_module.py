@@ -70,7 +70,7 @@ def test_a_kernel_machine_passes_gradients_to_its_input():
     assert torch.autograd.gradcheck(machine, x)
 
 
-@pytest.mark.parametrize("features", [50, 2000])
+@pytest.mark.parametrize("features", [21, 2000])
 @pytest.mark.parametrize("lines", [2, 3, 33])
 def test_sparse_rows_score_as_dense_ones(features, lines):
     x = torch.randn(40, features) * (torch.rand(40, features) < 20 / features)

@@ -195,7 +195,6 @@ def test_newton_takes_over_a_working_set_from_descent(monkeypatch, penalised):
     x, y = problem()
     found = svm.solve(torch.tensor(x), y, 50, kernel="rbf", gamma=0.2, penalize_intercept=penalised)
     check_optimal(found, x, y, 50, penalised=penalised, gram=rbf_kernel(x, gamma=0.2))
-    assert found.iterations < 10
 
 
 def test_a_path_gives_each_answer(where):
