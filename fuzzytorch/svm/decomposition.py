@@ -11,7 +11,7 @@ from fuzzytorch.svm.box import Box, Point, on_host
 from fuzzytorch.svm.designs import Gram
 from fuzzytorch.svm.kernels import pairs, working_sets
 from fuzzytorch.svm.kernels import rows as row_kernels
-from fuzzytorch.svm.matrices import Matrix
+from fuzzytorch.svm.matrices import Matrix, Precomputed
 from fuzzytorch.svm.newton import Goal, newton
 from fuzzytorch.svm.solver import MOST_NEWTON_STEPS, Proof, balance
 
@@ -52,10 +52,8 @@ class _Problem:
         squares[:] = kernel.diagonal
         self.loose = 1 / (STIFFNESS * (squares.mean() or 1))
         self.regression = ((self.low < 0) & (self.high > 0)).any()
-        self.work, self.chosen = (
-            np.zeros((working_sets.WORK_LINES, kernel.rows)),
-            np.empty(kernel.rows + 1, np.int64),
-        )
+        self.work = np.zeros((working_sets.WORK_LINES, kernel.rows))
+        self.chosen = np.empty(kernel.rows, np.int64)
         self._move(np.arange(kernel.rows), on_host(point.alphas)[0])
 
     def _move(self, rows: np.ndarray, alphas: np.ndarray) -> None:
@@ -89,7 +87,9 @@ class _Problem:
         new = NEW_ROWS[self.device.type]
         staying = int(min(new * 2 ** min((turn - 1) / ROUNDS_TO_DOUBLE, 8), MOST_STAYING))
         floors = -SLACK * max(now.urges[1], 0.0), -SLACK * max(now.urges[0], 0.0)
-        terms = staying, new // 2, floors, RECALL * (turn > 2)  # at first, every row violates
+        # Gathering a Gram matrix from memory costs several times as much as making one.
+        each_way = new // (4 if isinstance(self.kernel, Precomputed) else 2)
+        terms = staying, each_way, floors, RECALL * (turn > 2)  # at first, every row violates
         return self.chosen[: working_sets.choose(self.line, turn, terms, self.work, self.chosen)]
 
     def improve(self, rows: np.ndarray, total: float, allowed: float, past: float) -> None:
@@ -100,7 +100,9 @@ class _Problem:
             ridge = 0.0
         state = pairs.empty_state(len(rows), ridge, total)
         gap = working_sets.gather(self.line, rows, (self.epsilon, held, self.b), state)
-        goal, b, solved = Goal(0.0, max(allowed, INNER * gap), past), self.b - held, False
+        # Many equal rows share the whole gap, so these may hold less than is allowed, and must still move.
+        goal = Goal(0.0, max(min(allowed, gap / 2), INNER * gap), past)
+        b, solved = self.b - held, False
         if row_kernels.fused(gram.matrix):
             terms = self.epsilon, ridge, *goal
             solved, b, _ = descent.by_pairs(gram, state, terms, 0.0, descent.Budget(gram, 1))
@@ -143,7 +145,7 @@ def solve_in_blocks(
             break
         rounds += 1
         if len(rows := problem.working_set(rounds, now)):
-            problem.improve(rows, now.total, 0.8 * min(allowed, now.gap), goal.past)
+            problem.improve(rows, now.total, 0.8 * allowed, goal.past)
         elif box.ridge:  # only the intercept is out of place
             problem.b = now.total / box.ridge
     point.alphas.copy_(_tensor(problem.alphas))

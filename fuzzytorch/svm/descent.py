@@ -124,22 +124,10 @@ class _Descent:
     def by_pairs(self, k: int) -> tuple[bool, float]:
         gram: Any = self.design
         epsilon, ridge, alphas = self.box.epsilon, self.box.ridge, self.alphas[k]
-        residuals = (
-            self.targets[k] - (self.pulled[k] @ gram.matrix).numpy()
-            if alphas.any()
-            else self.targets[k]
-        )
-        state, terms = (
-            pairs.empty_state(gram.rows, ridge, alphas.sum()),
-            (epsilon, ridge, *self.goal),
-        )
-        state[: pairs.RAISING, : gram.rows] = (
-            self.low[k],
-            self.high[k],
-            alphas,
-            residuals,
-            self.squares,
-        )
+        pulled = (self.pulled[k] @ gram.matrix).numpy() if alphas.any() else 0
+        fields = self.low[k], self.high[k], alphas, self.targets[k] - pulled, self.squares
+        state = pairs.empty_state(gram.rows, ridge, alphas.sum())
+        state[: len(fields), : gram.rows], terms = fields, (epsilon, ridge, *self.goal)
         solved, self.intercepts[k], spent = by_pairs(gram, state, terms, self.duals[k], self.budget)
         self.alphas[k] = self.pulled.numpy()[k] = state[pairs.ALPHA, : gram.rows]
         return solved, spent

@@ -197,6 +197,13 @@ def test_newton_takes_over_a_working_set_from_descent(monkeypatch, penalised):
     check_optimal(found, x, y, 50, penalised=penalised, gram=rbf_kernel(x, gamma=0.2))
 
 
+def test_a_gap_that_many_equal_rows_share_is_closed(monkeypatch):
+    monkeypatch.setattr(decomposition, "NEW_ROWS", {"cpu": 64})
+    x, y = problem(1500, 1, 4)
+    found = svm.solve(torch.tensor(x.round()), y, 30, kernel="rbf", gamma=0.03)
+    check_optimal(found, x, y, 30, gram=rbf_kernel(x.round(), gamma=0.03))
+
+
 def test_a_path_gives_each_answer(where):
     x, y = problem(classes=3)
     for C, found in zip(

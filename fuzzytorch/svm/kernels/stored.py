@@ -7,7 +7,7 @@ import numpy as np
 from fuzzytorch.backend.jit import kernel, subroutine
 from fuzzytorch.backend.team import Team, take_turns, team_for
 
-LONGEST_CALL = 0.01  # seconds; a team takes no longer work, and neither of these needs a pool
+LONGEST_CALL = 0.01  # seconds, as told to `team_for`, which would leave longer work to one thread
 
 
 @subroutine
