@@ -16,7 +16,7 @@ from fuzzytorch.svm.newton import Goal, newton
 from fuzzytorch.svm.solver import MOST_NEWTON_STEPS, Proof, balance
 
 NEW_ROWS = {"cpu": 512, "cuda": 2048}
-INNER = 0.05  # what share of its gap a working set is left with
+INNER = 0.05  # the least share of its gap that a working set is left with
 ROUNDS_TO_DOUBLE = 10  # the number of free rows that stay in the working set
 STIFFNESS = 1e4  # of the penalty on multipliers that do not sum to 0
 ROUNDING = 1e-13  # in that sum, beside the sum of their sizes
@@ -92,16 +92,18 @@ class _Problem:
         terms = staying, each_way, floors, RECALL * (turn > 2)  # at first, every row violates
         return self.chosen[: working_sets.choose(self.line, turn, terms, self.work, self.chosen)]
 
-    def improve(self, rows: np.ndarray, total: float, allowed: float, past: float) -> None:
-        """Pairs keep the multipliers' sum. Where it is not 0, or for Newton, a penalty draws it there."""
+    def improve(self, rows: np.ndarray, total: float, share: float, past: float) -> None:
+        """Leave those rows with that share of their gap, or with INNER.
+
+        Pairs keep the multipliers' sum. Where it is not 0, or for Newton, a penalty draws it there.
+        """
         gram = Gram(self.kernel.among(rows), final=True)
         ridge, held = (self.ridge, 0.0) if self.ridge else (self.loose, self.b)
         if not self.ridge and self.is_balanced(total):
             ridge = 0.0
         state = pairs.empty_state(len(rows), ridge, total)
         gap = working_sets.gather(self.line, rows, (self.epsilon, held, self.b), state)
-        # Many equal rows share the whole gap, so these may hold less than is allowed, and must still move.
-        goal = Goal(0.0, max(min(allowed, gap / 2), INNER * gap), past)
+        goal = Goal(0.0, max(share, INNER) * gap, past)
         b, solved = self.b - held, False
         if row_kernels.fused(gram.matrix):
             terms = self.epsilon, ridge, *goal
@@ -145,7 +147,7 @@ def solve_in_blocks(
             break
         rounds += 1
         if len(rows := problem.working_set(rounds, now)):
-            problem.improve(rows, now.total, 0.8 * allowed, goal.past)
+            problem.improve(rows, now.total, 0.8 * allowed / now.gap, goal.past)
         elif box.ridge:  # only the intercept is out of place
             problem.b = now.total / box.ridge
     point.alphas.copy_(_tensor(problem.alphas))

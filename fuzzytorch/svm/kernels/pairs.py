@@ -109,7 +109,7 @@ def _intercept_and_gap(state: Any, rows: int, epsilon: float, ridge: float, up: 
         gap += share_of_gap(
             epsilon, state[LOW, k], state[HIGH, k], state[ALPHA, k], state[RESIDUAL, k] - b
         )
-    return b, gap
+    return b, gap, up - down
 
 
 @kernel
@@ -129,8 +129,10 @@ def descend(gram: Any, state: Any, terms: Any, dual: float, steps: int) -> Any:
             best = _rank_partner(best, state, gram, sizes, i, up, at)
         gain, j = _winner(best)
         if taken % STEPS_A_CHECK == 0 or taken >= steps or not gain > 0:
-            b, gap = _intercept_and_gap(state, rows, epsilon, ridge, up)
-            done = gap <= max(relative * dual, absolute) or not gain > 0
+            b, gap, violation = _intercept_and_gap(state, rows, epsilon, ridge, up)
+            # Aiming past the margin leaves some gap that no step closes.
+            settled = violation < past / 10 or not gain > 0
+            done = gap <= max(relative * dual, absolute) or settled
             if done or taken >= steps:
                 return done, b, dual, taken
         a_i, a_j = state[ALPHA, i], state[ALPHA, j]
