@@ -244,9 +244,8 @@ def kernels(device):
         peer = SVC(kernel=kernel, cache_size=1000)
         times = [best_time(lambda: model.fit(X, y), 0.1, 1) for model in (ours, peer)]
         # With more than two classes SVC's problem is another: each class against each.
-        assert (ours.predict(X[:500]) == peer.predict(X[:500])).mean() > (
-            0.9 if classes > 2 else 0.99
-        )
+        least = 0.99 if classes == 2 else 0.98 if name in ("satimage", "pendigits") else 0.9
+        assert (ours.predict(X) == peer.predict(X)).mean() > least
         peers = {"SVC, one against one" if classes > 2 else "SVC": times[1]}
         report(f"{name}, {len(y):,} rows, {classes} classes", times[0], peers)
         for rows in (X[:1], X) if classes == 2 else ():
