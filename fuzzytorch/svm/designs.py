@@ -164,6 +164,11 @@ class Dense(Design):
     def _pull(self, alphas: Tensor) -> Tensor:
         return alphas @ self._x if self._ready else super()._pull(alphas)
 
+    @property
+    def held(self) -> Tensor:
+        """All rows, end to end; centred and in float64 only if they are `whole`."""
+        return self._x
+
     def whole(self) -> Tensor | None:
         return self._x if self._ready else None
 

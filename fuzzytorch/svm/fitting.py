@@ -171,7 +171,9 @@ class _Task:
         self.kernel: Any = None
         if kernel != "linear":
             self.kernel = (
-                matrices.rbf_matrix(design, gamma) if kernel == "rbf" else matrices.Precomputed(x)
+                matrices.rbf_matrix(design, gamma)
+                if kernel == "rbf"
+                else matrices.Precomputed(design)
             )
         self._gram: Gram | None = None
 

@@ -4,6 +4,8 @@ Each has `among(rows)`, their Gram matrix, which is valid until the next call; a
 `add(rows, weights, total)`, which adds those rows of the matrix to an array on the host.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -51,8 +53,9 @@ def _add_rows(matrix: Tensor, rows: np.ndarray, weights: np.ndarray, total: np.n
 
 
 class Precomputed:
-    def __init__(self, matrix: Tensor) -> None:
-        self.matrix, self.rows = matrix.contiguous(), len(matrix)
+    def __init__(self, design: Any) -> None:
+        self.matrix = matrix = design.held
+        self.rows = design.rows
         self.diagonal = on_host(matrix.diagonal())
         # A full test would cost more than the fit. The solver watches for what this sample misses.
         step = self.rows // SAMPLE_ROWS + 1
