@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -41,6 +42,32 @@ def scalar_masks_in_the_interpreter():
     InterpreterBuilder.create_splat = lambda builder, kind, value: splat(
         builder, kind, TensorHandle(value.data, int1) if value.data.dtype == bool else value
     )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_patching_a_launch_in_the_interpreter():
+    """It patches Triton's language again at every inner call, which is a third of its time."""
+    if not (find_spec("triton") and os.environ.get("TRITON_INTERPRET")):
+        return
+    import triton.language as tl
+    from triton.runtime import interpreter
+
+    patch, launch, done = interpreter._patch_lang, interpreter.GridExecutor.__call__, set()
+
+    @cache
+    def languages(function):
+        return frozenset(v for v in function.__globals__.values() if v is tl or v is tl.core)
+
+    def patch_once(function):
+        if languages(function) not in done:
+            done.add(languages(function))
+            return patch(function)
+
+    def launch_afresh(*arguments, **options):
+        done.clear()
+        return launch(*arguments, **options)
+
+    interpreter._patch_lang, interpreter.GridExecutor.__call__ = patch_once, launch_afresh
 
 
 @pytest.fixture(scope="session")
