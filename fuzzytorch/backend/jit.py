@@ -61,6 +61,11 @@ def entry_for(compiled: Any, *arguments: Any) -> Callable[..., Any]:
     return compiled.compile(tuple(map(compiled.typeof_pyval, arguments)))
 
 
+def prepared(compiled: Any, *arguments: Any) -> Callable[[], Any]:
+    """A call that is to be made many times, on the same arrays."""
+    return partial(entry_for(compiled, *arguments), *arguments)
+
+
 class _Fragment(JITCodeLibrary):
     """Code that is only linked into kernels. Numba would optimise and assemble it at every level."""
 

@@ -56,6 +56,11 @@ def team_for(seconds: float, units: int) -> Team:
     return _entry(), threads, min(threads, units, int(seconds / SECONDS_WORTH_A_TURN))
 
 
+def team_for_step(seconds: float, units: int) -> Team:
+    """For a part of a training step, which comes between torch's operations however long it is."""
+    return team_for(min(seconds, LONGEST_SECONDS / 2), units)
+
+
 _TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _PARALLEL = ctypes.CFUNCTYPE(None, _TASK, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
 _kept: dict[int, dict[str, Any]] = {}

@@ -20,7 +20,7 @@ from fuzzytorch.fuzzy.geometry import (
     columns_of,
     set_table,
 )
-from fuzzytorch.fuzzy.kernels.fused import fused
+from fuzzytorch.fuzzy.kernels.fused import fused, learning_table
 from fuzzytorch.fuzzy.kernels.layout import Layout, build_layout
 from fuzzytorch.fuzzy.kernels.plain import plain
 from fuzzytorch.fuzzy.placement import AUTO_SETS, as_column, by_column, place_columns
@@ -137,11 +137,14 @@ class Fuzzifier(Structured):
             out = self.linear(x.reshape(-1, self.in_features), weight, maximum_of)
             return out.view(*x.shape[:-1], out.shape[1])
         shifts, buffers = held(self, "shifts"), self._buffers
-        table = self._memo(self._table, shifts, held(self, "stretches"), *buffers.values())
+        stretches, backend = held(self, "stretches"), self._backend_for(x)
+        if backend == "numba" and _learn_by_kernel(shifts, stretches):
+            table = learning_table(self._geometry(), shifts, stretches)
+        else:
+            table = self._memo(self._table, shifts, stretches, *buffers.values())
         if weight is not None and weight.dtype != table.dtype:
             weight = weight.to(table.dtype)
-        layout = Layout(buffers["members"], buffers["spans"], *self._profiles_and_counts)  # type: ignore[arg-type]
-        backend = self._backend_for(x)
+        layout = self._layout()
         if backend == "torch":
             out = plain(x, buffers["frame"], table, layout, weight, maximum_of)  # type: ignore[arg-type]
         else:
@@ -178,6 +181,9 @@ class Fuzzifier(Structured):
     def _geometry(self) -> Geometry:
         return Geometry._make(map(self._buffers.get, Geometry._fields))
 
+    def _layout(self) -> Layout:
+        return Layout(self._buffers["members"], self._buffers["spans"], *self._profiles_and_counts)  # type: ignore[arg-type]
+
     def _structure(self) -> list[str]:
         return [
             f"{', '.join(f'{n} {p}' for p, n in _runs(c))} sets in column {i}"
@@ -203,6 +209,14 @@ class Fuzzifier(Structured):
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         super()._load_from_state_dict(*args, **kwargs)
         self._memo = Memo()
+
+
+def _learn_by_kernel(shifts: Tensor, stretches: Tensor) -> bool:
+    return (
+        torch.is_grad_enabled()
+        and not torch.compiler.is_compiling()
+        and shifts.dtype is stretches.dtype in (torch.float32, torch.float64)
+    )
 
 
 def _profiles(column: Column) -> list[Any]:

@@ -12,6 +12,8 @@ from torch.optim.adam import adam
 WARM_UP_STEPS = 10
 BETAS, EPSILON = (0.9, 0.99), 1e-6
 
+Step = Callable[[Tensor, float, float], None]  # batch, progress, share of the peak rate
+
 
 @contextmanager
 def training_mode() -> Iterator[None]:
@@ -40,6 +42,20 @@ class Objective(nn.Module):
 
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameter_groups(), betas=BETAS, eps=EPSILON, fused=True)
+
+    def stepper(self) -> Step:
+        """What the plain loop calls for each step, with a fresh optimiser."""
+        groups = [_Adam(**group) for group in self.parameter_groups()]
+        parameters = list(self.parameters())
+
+        def step(batch: Tensor, progress: float, rate: float) -> None:
+            self(batch, progress).backward()
+            for group in groups:
+                group.step(rate)
+            for parameter in parameters:
+                parameter.grad = None
+
+        return step
 
 
 @dataclass(frozen=True)
@@ -102,14 +118,9 @@ class _Adam:
 
 def steps(objective: Objective, schedule: Schedule) -> Iterator[int]:
     """Train, yielding the number of steps taken after each."""
-    groups = [_Adam(**group) for group in objective.parameter_groups()]
-    parameters = list(objective.parameters())
-    for step, batch in enumerate(schedule.batches(objective.rows, parameters[0].device)):
-        objective(batch, step / schedule.steps).backward()
-        for group in groups:
-            group.step(schedule.rate(step))
-        for parameter in parameters:
-            parameter.grad = None
+    take, device = objective.stepper(), next(objective.parameters()).device
+    for step, batch in enumerate(schedule.batches(objective.rows, device)):
+        take(batch, step / schedule.steps, schedule.rate(step))
         yield step + 1
 
 

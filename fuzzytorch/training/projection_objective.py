@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
 from fuzzytorch.fuzzy.kernels.layout import MOST_GRADED
-from fuzzytorch.training.loop import Objective
-from fuzzytorch.training.projection_prior import Freedom, Prior
+from fuzzytorch.training.loop import Objective, Step
+from fuzzytorch.training.projection_prior import TINY, Freedom, Prior
 from fuzzytorch.training.rows import Rows
 
 CENTROID_RATE = 0.5  # in score units, shared among the columns
@@ -67,15 +67,30 @@ class ProjectionObjective(Objective):
         return groups
 
     def weight(self) -> Tensor:
-        lengths = torch.linalg.vector_norm(self.centroids, dim=3, keepdim=True) + 1e-12
+        lengths = torch.linalg.vector_norm(self.centroids, dim=3, keepdim=True) + TINY
         return self.centroids * (lengths.mean((0, 1)) / lengths)
+
+    def multiplies_vectors(self, batch_size: int) -> bool:
+        """Whether a batch's fuzzy vectors are made whole, and not inside the fused kernel."""
+        wide = self.centroids.shape[:3].numel() >= WIDE_OUTPUT
+        return self.vectors is not None or (wide and _worth_storing(self.fuzzifier, batch_size))
+
+    def sharpness(self, progress: float) -> float:
+        return FIRST_SHARPNESS * (LAST_SHARPNESS / FIRST_SHARPNESS) ** progress
+
+    def stepper(self) -> Step:
+        if self.fuzzifier._backend_for(self.data.x) != "numba":
+            return super().stepper()
+        from fuzzytorch.training.kernels.steps import Steps  # only this loads Numba
+
+        return Steps(self).take
 
     def scores(self, batch: Tensor, weight: Tensor) -> Tensor:
         """(prototypes, classes, heads, rows): with rows last, the reductions that follow vectorise."""
         matrix = weight.flatten(0, 2)
         if self.vectors is not None:
             scores = matrix @ self.vectors.index_select(0, batch).T
-        elif len(matrix) >= WIDE_OUTPUT and _worth_storing(self.fuzzifier, len(batch)):
+        elif self.multiplies_vectors(len(batch)):
             scores = matrix @ self.fuzzifier(self.data.x.index_select(0, batch)).T
         else:
             scores = self.fuzzifier.linear(
@@ -89,8 +104,7 @@ class ProjectionObjective(Objective):
         if prototypes == 1:
             scores = self.scores(batch, weight).squeeze(0)
         else:
-            sharpness = FIRST_SHARPNESS * (LAST_SHARPNESS / FIRST_SHARPNESS) ** progress
-            scores = _SoftMaximum.apply(self.scores(batch, weight), sharpness)
+            scores = _SoftMaximum.apply(self.scores(batch, weight), self.sharpness(progress))
         labels = self.data.labels.index_select(0, batch).expand(1, heads, -1)
         fit = (
             scores.log_softmax(0).gather(0, labels) * self.row_weights.index_select(1, batch)

@@ -12,6 +12,7 @@ from fuzzytorch.fuzzy.geometry import Column
 
 # Added to a column's share of the usual effect, so that an idle column can still move.
 LEAST_RELEVANCE = 0.1
+TINY = 1e-12
 
 
 class Freedom(NamedTuple):
@@ -65,7 +66,7 @@ class Prior(nn.Module):
         slopes = self._by_set(self._by_column(apart * self.trends))
         pull = apart.addcmul(slopes, self.trends, value=-1)
         effects = self._by_column((apart * pull).sum(0)) / self.degrees
-        relevance = effects / (effects.mean(1, keepdim=True) + 1e-12) + LEAST_RELEVANCE
+        relevance = effects / (effects.mean(1, keepdim=True) + TINY) + LEAST_RELEVANCE
         between, within = self.precisions * self._by_set(relevance.rsqrt_())
         return (pull * between).addcmul(weight - means, within)
 

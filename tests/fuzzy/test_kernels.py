@@ -7,6 +7,8 @@ from torch.nn.utils import prune
 from torch.testing import assert_close
 
 from fuzzytorch.fuzzy import SHAPES, Categories, Fuzzifier, FuzzyProjection
+from fuzzytorch.fuzzy.geometry import set_table
+from fuzzytorch.fuzzy.kernels.fused import learning_table
 
 
 def mixed(
@@ -68,6 +70,22 @@ def test_the_gpu_paths_for_large_jobs(backend, device, classes, prototypes, monk
 def test_both_sides_of_every_block_size(threads, rows, columns):
     threads(2)
     assert_as_plain(*mixed(rows, columns), "numba")
+
+
+@pytest.mark.parametrize("size", [0.0, 1.0, 5.0])
+def test_the_table_of_sets_that_cross_or_reach_their_limits(size):
+    layer = mixed(1, 12, dtype=torch.float64)[0].fuzzifier
+    moves = [(size * torch.randn_like(p)).requires_grad_() for p in layer.parameters()]
+    tables = [make(layer._geometry(), *moves) for make in (learning_table, set_table)]
+    upstream = torch.randn_like(tables[0])
+    assert_close(*[(table, *torch.autograd.grad(table, moves, upstream)) for table in tables])
+
+
+def test_a_damaged_state_is_refused():
+    model, x = mixed(5, 4)
+    model.fuzzifier.picks[0, 0] = 10**9
+    with pytest.raises(ValueError, match="damaged"):
+        model(x)
 
 
 @pytest.mark.parametrize("classes", [79, 80])

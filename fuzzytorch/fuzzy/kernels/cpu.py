@@ -17,9 +17,12 @@ from fuzzytorch.fuzzy.kernels import cpu_loops
 from fuzzytorch.fuzzy.kernels.layout import Layout, reading_type
 
 Source = tuple[np.ndarray, int, int]  # flat values, row stride, column stride
+Model = tuple[np.ndarray, ...]  # frame, table, members, spans, weight
 Pieces = Iterable[tuple[slice, Source]]
 
 COPY_BYTES = 4 << 20
+
+Effort = tuple[int, float]  # rows in a block, and seconds for a row
 
 
 def _source(x: Tensor, start: int, stop: int, dtype: torch.dtype) -> Source:
@@ -37,13 +40,12 @@ def _spread[Result](
     work: Callable[[Team, Pieces], Result],
     x: Tensor,
     table: Tensor,
-    cost: int,
-    block: int,
+    effort: Effort,
     repeatable: bool,
 ) -> list[Result]:
     """Run `work` over all rows: short jobs on torch's threads, and long ones on the pool."""
     (rows, columns), dtype = x.shape, reading_type(x, table)
-    seconds = rows * cost * 3e-9 / VECTOR_BYTES
+    block, seconds = effort[0], rows * effort[1]
     if rows <= block:
         return [work(ALONE, [(slice(None), _source(x, 0, rows, dtype))])]
     largest = None if x.dtype == dtype and 1 in x.stride() else COPY_BYTES // (8 * columns) + 1
@@ -65,9 +67,7 @@ def _sets(table: Tensor, frame: Tensor, layout: Layout) -> tuple[np.ndarray, ...
     return tuple([part.numpy().copy() for part in (frame, table, layout.members, layout.spans)])
 
 
-def _model(
-    frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None
-) -> tuple[np.ndarray, ...]:
+def _model(frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None) -> Model:
     sets = beside(table, _sets, frame, layout)
     return *sets, sets[1][:0] if weight is None else beside(weight, _array)
 
@@ -82,24 +82,59 @@ def _buffers(
     )
 
 
+def forward_effort(model: Model) -> Effort:
+    (outputs, sets), size = model[-1].shape, model[-1].itemsize
+    return len(FOUR) * REGISTER_BYTES // size, sets * (outputs + 16) * 3e-9 / VECTOR_BYTES
+
+
+def backward_effort(model: Model) -> Effort:
+    # Longer blocks spread the cost of summing across lanes, while they fit in the cache.
+    vectors = 4 if model[0].shape[1] + len(model[-1]) <= 256 else 2
+    return VECTOR_BYTES // model[-1].itemsize * vectors, 2 * forward_effort(model)[1]
+
+
+def forward_job(
+    team: Team,
+    source: Source,
+    model: Model,
+    block: int,
+    maximum_of: int,
+    out: np.ndarray,
+    registers: tuple = FOUR,
+) -> tuple:
+    buffers = _buffers(team, source, out.dtype, block, model[0].shape[1], len(model[-1]))
+    return source, len(out), model, maximum_of, out, *buffers, registers
+
+
+def backward_job(
+    team: Team,
+    source: Source,
+    model: Model,
+    block: int,
+    d_out: np.ndarray,
+    gradients: tuple,
+    deep: bool,
+) -> tuple:
+    """`gradients` are d_x, and for each turn a table and a weight that the kernel adds to."""
+    buffers = _buffers(team, source, d_out.dtype, block, 2 * model[0].shape[1], len(model[-1]))
+    return source, len(d_out), model, d_out, gradients, *buffers, block, deep
+
+
 def forward(
     x: Tensor, frame: Tensor, table: Tensor, layout: Layout, weight: Tensor | None, maximum_of: int
 ) -> Tensor:
     model = _model(frame, table, layout, weight)
-    (rows, columns), (outputs, sets), dtype = x.shape, model[-1].shape, model[-1].dtype
-    block = len(FOUR) * REGISTER_BYTES // dtype.itemsize
+    rows, (outputs, sets), dtype = x.shape[0], model[-1].shape, model[-1].dtype
+    effort = forward_effort(model)
     registers = NARROW if rows * dtype.itemsize <= REGISTER_BYTES else FOUR
     out = np.empty((rows, outputs // maximum_of or sets), dtype)
 
     def work(team: Team, pieces: Pieces) -> None:
         for part, source in pieces:
-            buffers = _buffers(team, source, dtype, block, columns, outputs)
-            target = out[part]
-            cpu_loops.forward(
-                team, (source, len(target), model, maximum_of, target, *buffers, registers)
-            )
+            job = forward_job(team, source, model, effort[0], maximum_of, out[part], registers)
+            cpu_loops.forward(team, job)
 
-    _spread(work, x, table, sets * (outputs + 16), block, repeatable=False)
+    _spread(work, x, table, effort, repeatable=False)
     return torch.from_numpy(out)
 
 
@@ -115,28 +150,26 @@ def backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     model = _model(frame, table, layout, weight)
     (rows, columns), (outputs, sets), dtype = x.shape, model[-1].shape, model[-1].dtype
-    # Longer blocks spread the cost of summing across lanes, while they fit in the cache.
-    block = VECTOR_BYTES // dtype.itemsize * (4 if columns + outputs <= 256 else 2)
+    effort, deep = backward_effort(model), wants_d_x or wants_d_table
     upstream = np.ascontiguousarray(d_out.numpy(force=True))
     d_x = np.empty((rows if wants_d_x else 0, columns), dtype)
 
     def work(team: Team, pieces: Pieces) -> list[np.ndarray]:
         sums: list[np.ndarray] = []
         for part, source in pieces:
-            shape, given = (team[2], outputs, sets), upstream[part]
+            shape = team[2], outputs, sets
             d_tables = np.zeros((team[2], *table.shape))
             d_weights = scratch("d_weights", math.prod(shape), dtype)[: math.prod(shape)].reshape(
                 shape
             )
             d_weights.fill(0)
-            buffers = _buffers(team, source, dtype, block, 2 * columns, outputs)
-            job = source, len(given), model, given, (d_x[part], d_tables, d_weights), *buffers
-            cpu_loops.backward(team, (*job, block, wants_d_x or wants_d_table))
+            gradients = d_x[part], d_tables, d_weights
+            job = backward_job(team, source, model, effort[0], upstream[part], gradients, deep)
+            cpu_loops.backward(team, job)
             sums = _added(sums, [np.add.reduce(d_tables), np.add.reduce(d_weights)])
         return sums
 
-    parts = _spread(work, x, table, 2 * sets * (outputs + 16), block, repeatable=True)
-    d_table, d_weight = reduce(_added, parts)
+    d_table, d_weight = reduce(_added, _spread(work, x, table, effort, repeatable=True))
     return (
         torch.from_numpy(d_x),
         torch.from_numpy(d_table.astype(dtype)),

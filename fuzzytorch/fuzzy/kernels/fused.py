@@ -8,13 +8,18 @@ import torch
 from torch import Tensor
 
 from fuzzytorch.backend.recording import is_batched
+from fuzzytorch.fuzzy.geometry import Geometry
 from fuzzytorch.fuzzy.kernels.layout import Layout
 from fuzzytorch.fuzzy.kernels.plain import best_of, plain
 
 
 @cache
+def _module(name: str) -> Any:
+    return import_module(f"fuzzytorch.fuzzy.kernels.{name}")
+
+
 def _launcher(backend: str) -> Any:
-    return import_module(f"fuzzytorch.fuzzy.kernels.{'cpu' if backend == 'numba' else 'cuda'}")
+    return _module("cpu" if backend == "numba" else "cuda")
 
 
 def _forward(
@@ -135,6 +140,11 @@ class _Fuzzify(torch.autograd.Function):
             run = torch.ops.fuzzytorch.fuzzify_backward if compiling else _backward
             gradients = run(ctx.backend, x, frame, table, weight, d_out, *wanted[:2], *ctx.layout)
         return *(g if want else None for g, want in zip(gradients, wanted)), None, None, None
+
+
+def learning_table(geometry: Geometry, shifts: Tensor, stretches: Tensor) -> Tensor:
+    """`set_table` by a CPU kernel, in the parameters' type."""
+    return _module("cpu_table").SetTable.apply(shifts, stretches, geometry)
 
 
 def _is_wide(weight: Tensor) -> bool:
