@@ -50,7 +50,7 @@ class ProjectionObjective(Objective):
         self.fuzzifier, self.centroids = fuzzifier, nn.Parameter(centroids.contiguous().clone())
         self.data, self.rows = rows, len(rows.x)
         weights = rows.weights[None] if seen is None else rows.weights * seen
-        self.row_weights = (weights / -weights.mean(1, keepdim=True)).to(centroids)
+        self.row_weights = (weights / weights.mean(1, keepdim=True)).to(centroids)
         self.prior = Prior(fuzzifier.placed, freedoms).to(centroids)
         fixed = not fuzzifier.shifts.requires_grad
         self.vectors = fuzzifier(rows.x) if fixed and _worth_storing(fuzzifier, self.rows) else None
@@ -109,7 +109,7 @@ class ProjectionObjective(Objective):
         fit = (
             scores.log_softmax(0).gather(0, labels) * self.row_weights.index_select(1, batch)
         ).mean()
-        return fit + self.prior(weight) / self.rows
+        return self.prior(weight) / self.rows - fit
 
     def model(self) -> FuzzyProjection:
         """The first head, with unit prototypes."""

@@ -87,7 +87,7 @@ class Search:
     def best_of(self, fuzzifier: Fuzzifier, prototypes: int, freedoms: Sequence[Freedom]) -> Trial:
         folds = len(self.unseen)
         # Sets are shared by all heads, so they may learn only where no head's held-out row teaches them.
-        fuzzifier = deepcopy(fuzzifier).requires_grad_(folds == 1)
+        fuzzifier = _copy_of(fuzzifier).requires_grad_(folds == 1)
         starts = [
             starting_centroids(
                 fuzzifier,
@@ -140,11 +140,16 @@ class Search:
             errors[index].item(),
             ((chosen.argmax(1) == labels).double() @ weights / weights.sum()).item(),
             fit_temperature(chosen, labels, weights),
-            deepcopy(objective.fuzzifier) if folds == 1 else objective.fuzzifier,
+            _copy_of(objective.fuzzifier) if folds == 1 else objective.fuzzifier,
             objective.centroids[:, :, index * folds, None].clone(),
             _blended(freedoms, errors * len(labels)),
             step,
         )
+
+
+def _copy_of(fuzzifier: Fuzzifier) -> Fuzzifier:
+    """It shares the descriptions of the sets, which never change and are slow to copy."""
+    return deepcopy(fuzzifier, {id(column): column for column in fuzzifier.built_with})
 
 
 def _blended(freedoms: Sequence[Freedom], total_errors: Tensor) -> Freedom:

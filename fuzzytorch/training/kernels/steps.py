@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzytorch.backend import tiles
-from fuzzytorch.backend.jit import kernel, prepared
+from fuzzytorch.backend.jit import prepared
 from fuzzytorch.backend.scratch import aligned_empty
 from fuzzytorch.backend.team import team_for_step
 from fuzzytorch.fuzzy.kernels import cpu, cpu_loops, cpu_table
 from fuzzytorch.fuzzy.kernels.layout import reading_type
 from fuzzytorch.training.kernels.adam import adam_call
+from fuzzytorch.training.kernels.copying import drain_call, gather_call, transpose_call
 from fuzzytorch.training.kernels.misfit import misfit_call
 from fuzzytorch.training.kernels.weighing import weighing_calls
 
@@ -26,33 +26,6 @@ if TYPE_CHECKING:
     from fuzzytorch.training.projection_objective import ProjectionObjective
 
 Calls = list[Callable[[], Any]]
-
-
-@kernel
-def _gather(batch: Any, everything: Any, taken: Any) -> None:
-    (inputs, labels, weights), (own_inputs, own_labels, own_weights) = everything, taken
-    share = np.float32(-1 / own_weights.size)
-    for i, row in enumerate(batch):
-        own_labels[i], source, target = labels[row], inputs[row], own_inputs[i]
-        for column in range(len(source)):
-            target[column] = source[column]
-        for head in range(len(weights)):
-            own_weights[head, i] = weights[head, row] * share
-
-
-@kernel
-def _transpose(source: Any, target: Any) -> None:
-    (rows, columns), zero = source.shape, np.int64(0)
-    tiles.transpose((source, zero, columns, rows, columns), (target, zero, rows, rows))
-
-
-@kernel
-def _drain(parts: Any, total: Any) -> None:
-    """Sum each turn's part, and leave it at 0 for the next step."""
-    for turn in range(len(parts)):
-        part = parts[turn]
-        for i in range(len(total)):
-            total[i], part[i] = part[i] + total[i] if turn else part[i], 0
 
 
 def _product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Callable[[], Any]:
@@ -95,11 +68,10 @@ class Steps:
             if objective.vectors is None
             else objective.vectors
         )
-        self.rows = tuple(
-            part.contiguous().numpy() for part in (inputs, labels, objective.row_weights)
-        )
+        parts = inputs, labels.float(), objective.row_weights.T
+        self.rows = tuple(part.contiguous().numpy() for part in parts)
         self.sharpness, self.count = np.zeros(1, np.float32), 0
-        self.by_size: dict[int, tuple[tuple, Calls]] = {}
+        self.plans: dict[int, tuple[np.ndarray, Calls]] = {}
         self.room: dict[str, np.ndarray] = {}
         found = iter(self.found)
         self.updates = [
@@ -117,11 +89,10 @@ class Steps:
     def gradients(self, batch: Tensor, progress: float) -> list[np.ndarray]:
         """Of the centroids, and of the shifts and stretches if they learn."""
         rows = batch.numpy()
-        if len(rows) not in self.by_size:
-            self.by_size[len(rows)] = self._plan(len(rows))
-        taken, calls = self.by_size[len(rows)]
-        self.sharpness[0] = self.objective.sharpness(progress)
-        _gather(rows, self.rows, taken)
+        if len(rows) not in self.plans:
+            self.plans[len(rows)] = self._plan(len(rows))
+        numbers, calls = self.plans[len(rows)]
+        numbers[:], self.sharpness[0] = rows, self.objective.sharpness(progress)
         for call in calls:
             call()
         return self.found
@@ -132,7 +103,8 @@ class Steps:
             self.room[purpose] = _array(rows * columns, dtype=dtype)
         return self.room[purpose][: rows * columns].reshape(rows, columns)
 
-    def _plan(self, size: int) -> tuple[tuple, Calls]:
+    def _plan(self, size: int) -> tuple[np.ndarray, Calls]:
+        """Room for the row numbers of a batch of this size, and the calls that follow."""
         (outputs, sets), source = self.weight.shape, self.rows[0]
         inputs = self._shared("inputs", size, source.shape[1], source.dtype)
         labels, weights = _array(size), _array(self.shape[2], size)
@@ -140,11 +112,8 @@ class Steps:
         calls: Calls = [misfit_call(scores, (*self.shape, size), labels, weights, self.sharpness)]
         if not self.objective.multiplies_vectors(size):
             by_row = self._shared("graded", size, outputs)
-            turn, turn_back = (
-                prepared(_transpose, by_row, scores),
-                prepared(_transpose, scores, by_row),
-            )
-            calls = self._through_sets(inputs, self.weight, by_row, [turn, *calls, turn_back])
+            calls = [transpose_call(by_row, scores), *calls, transpose_call(scores, by_row)]
+            calls = self._through_sets(inputs, self.weight, by_row, calls)
         else:
             stored = self.objective.vectors is not None
             vectors = inputs if stored else self._shared("graded", size, sets)
@@ -157,7 +126,9 @@ class Steps:
                 calls.append(_product(scores.T, self.weight, vectors))
             if not stored:
                 calls = self._through_sets(inputs, self.weight[:0], vectors, calls)
-        return (inputs, labels, weights), [*self.first, *calls, *self.last]
+        batch = np.zeros(size, np.int64)
+        gather = gather_call(batch, self.rows, (inputs, labels, weights))
+        return batch, [gather, *self.first, *calls, *self.last]
 
     def _through_sets(
         self, x: np.ndarray, weight: np.ndarray, out: np.ndarray, inner: Calls
@@ -179,12 +150,5 @@ class Steps:
         job = cpu.backward_job(
             team, source, model, block, out, (_array(0, x.shape[1]), *parts), self.sets_learn
         )
-        return [
-            *calls,
-            prepared(cpu_loops.backward, team, job),
-            *(
-                prepared(_drain, part.reshape(team[2], -1), total.reshape(-1))
-                for part, total in zip(parts, (self.d_table, self.d_weight))
-                if part.size
-            ),
-        ]
+        calls += prepared(cpu_loops.backward, team, job), drain_call(parts[0], self.d_table)
+        return [*calls, drain_call(parts[1], self.d_weight)] if len(weight) else calls

@@ -1,12 +1,16 @@
 """From centroids to weights of equal length and back, with the prior's gradient."""
 
 from collections.abc import Callable
+from operator import add, mul
 from typing import Any
 
 import numpy as np
 
 from fuzzytorch.backend.jit import kernel, prepared, subroutine, summing
+from fuzzytorch.backend.lanes import Memory, lanewise
 from fuzzytorch.backend.team import Team, take_turns, team_for_step
+from fuzzytorch.backend.tiles import register_lanes
+from fuzzytorch.backend.vector import Vector, across
 from fuzzytorch.training.projection_prior import LEAST_RELEVANCE, TINY, Prior
 
 
@@ -32,25 +36,43 @@ def _equalise(centroids: Any, head: int, lengths: Any, factors: Any) -> None:
             factors[p, c] = total / lengths.size / lengths[p, c]
 
 
+def _apart_and_trend(own: Any, first: Vector, count: Vector) -> tuple[Vector, Vector]:
+    means, start, centre, trends = own
+    lanes = means.register_lanes
+    apart = means.load(start + first, lanes, count) - centre.load(first, lanes, count)
+    return apart, trends.load(first, lanes, count)
+
+
+@lanewise
+def _along_trend(own: Any, first: Vector, count: Vector) -> Vector:
+    return across(add, mul(*_apart_and_trend(own, first, count)))
+
+
+@lanewise
+def _store_bend(own: Any, first: Vector, count: Vector, slope: Vector, pulls: Memory) -> None:
+    apart, trend = _apart_and_trend(own, first, count)
+    pulls.store(own[1] + first, apart - trend * slope, count)
+
+
 @subroutine
 def _pull(means: Any, columns: Any, pulls: Any, centre: Any, holds: Any) -> None:
     """For one head: each class's pull towards the centre, and how firmly each set is held."""
     (classes, sets), (spans, degrees, trends) = means.shape, columns
+    lanes = register_lanes(means)
     for s in range(sets):
         centre[s] = holds[s] = 0
     for c in range(classes):
         for s in range(sets):
             centre[s] += means[c, s] * np.float32(1 / classes)
     for c in range(classes):
-        mean, pull = means[c], pulls[c]
         for column in range(len(degrees)):
-            slope, own = np.float32(0), range(spans[column], spans[column + 1])
-            for s in own:
-                slope += (mean[s] - centre[s]) * trends[s]
-            for s in own:
-                pull[s] = slope
+            first, stop, slope = spans[column], spans[column + 1], np.float32(0)
+            for s in range(first, stop, lanes):
+                slope += _along_trend((means, c * sets, centre, trends), s, stop - s)
+            for s in range(first, stop, lanes):
+                _store_bend((means, c * sets, centre, trends), s, stop - s, slope, pulls)
+        mean, pull = means[c], pulls[c]
         for s in range(sets):
-            pull[s] = mean[s] - centre[s] - pull[s] * trends[s]
             holds[s] += (mean[s] - centre[s]) * pull[s]
     usual = 0.0
     for column in range(len(degrees)):  # its first place takes a column's effect
