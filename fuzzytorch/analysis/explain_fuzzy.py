@@ -67,7 +67,7 @@ class FuzzyExplanation:
 
     def _scores(self, vectors: torch.Tensor) -> torch.Tensor:
         scores = torch.einsum("rs,cps->rcp", vectors, self._weights).amax(2)
-        return scores if self._offsets is None else scores + self._offsets
+        return self.model._with_prior(scores if self._offsets is None else scores + self._offsets)
 
     def row(self, position: int, against: Any = None) -> Reasons:
         """Each column's part in the lead of a row's class over another, by default the runner-up.
@@ -96,7 +96,10 @@ class FuzzyExplanation:
             names.append(column.name if own is None else self._sets[start + own])
             values.append(reasons.value_text(column, value))
         names, values = [*names, "baseline"], [*values, ""]
-        if self._offsets is not None:
+        if not vectors.any() and self.model.class_log_prior_ is not None:
+            names[-1] = "class shares"
+            amounts = np.r_[np.zeros(len(names) - 1), scores[winner] - scores[other]]
+        elif self._offsets is not None:
             names = [*names, "class weights"]
             values = [*values, ""]
             amounts = np.r_[amounts, (self._offsets[winner] - self._offsets[other]).item()]

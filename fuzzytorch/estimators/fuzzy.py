@@ -25,6 +25,7 @@ from fuzzytorch.training.rows import Rows
 from fuzzytorch.training.splits import seed_from
 
 MOST_PROTOTYPES = 256
+TELLING_BATCH = 100  # rows
 
 
 def _is_closed_form(model: "FuzzyProjectionClassifier") -> bool:
@@ -60,6 +61,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
     module_: FuzzyProjection
     totals_: ClassTotals | None
     familiar_: Familiar
+    class_log_prior_: np.ndarray | None
 
     def __init__(
         self,
@@ -100,7 +102,10 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
             fuzzifier = self._place(schema, x, weights)
             if not self.learn:
                 self._fit_closed_form(
-                    fuzzifier, self._rows(x, labels.codes, weights), labels.classes
+                    fuzzifier,
+                    self._rows(x, labels.codes, weights),
+                    labels.classes,
+                    groups=None if groups is None else groups[weights > 0],
                 )
             else:
 
@@ -127,6 +132,8 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
                 )
                 self.module_ = _with_every_class(learned.model, present, len(labels.classes))
                 self.totals_, self.n_iter_ = None, learned.steps
+                shares = np.bincount(labels.codes, balanced / balanced.sum())
+                self.class_log_prior_ = torch.from_numpy(shares).log().numpy()
                 rows = rows._replace(labels=torch.from_numpy(labels.codes[used]).to(rows.x.device))
                 self.familiar_ = Familiar.of(self.module_.fuzzifier, rows, len(labels.classes))
                 self.held_out_accuracy_, self.held_out_rows_ = learned[2:]
@@ -137,6 +144,7 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the closed form. The first call fixes the sets, the categories and `classes`."""
         self._checked_prototypes()
+        inputs.check_class_weight(self.class_weight)
         earlier = getattr(self, "totals_", None)
         with training_mode():
             if earlier is None:
@@ -150,6 +158,8 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
                     raise ValueError(
                         f"classes={classes!r} differs from the first call's, {known!r}"
                     )
+            if not len(x):
+                raise ValueError("X has no rows")
             weights = inputs.check_weights(sample_weight, len(x))
             rows = self._rows(x, inputs.encode_labels(y, known).codes, weights)
             fuzzifier = (
@@ -174,7 +184,10 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
         return inputs.like_input(self._apply(X, FuzzyProjection.project), X)
 
     def predict_proba(self, X: Any) -> Any:
-        """Calibrated probabilities, in the order of `classes_`; the largest is the prediction."""
+        """Calibrated probabilities, in the order of `classes_`; the largest is the prediction.
+
+        The closed form takes every class to be as common as the others.
+        """
         return inputs.like_input(self.decide(X, proba=True).probabilities, X)
 
     def unfamiliar(self, X: Any) -> Any:
@@ -184,7 +197,20 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
         )
 
     def _scores(self, X: Any) -> torch.Tensor:
-        return self._apply(X, FuzzyProjection.__call__)
+        scores = self._apply(X, FuzzyProjection.__call__)
+        # One class is looked at first, since a pass over all would slow every call.
+        plain = scores.is_cpu and self.module_.projection._buffers["offsets"] is None
+        if self.class_log_prior_ is None or (plain and scores.numpy()[:, 0].all()):
+            return scores
+        return self._with_prior(scores)
+
+    def _with_prior(self, scores: torch.Tensor) -> torch.Tensor:
+        """The module's scores, but the classes' log shares for a row that projects on nothing."""
+        if self.class_log_prior_ is None:
+            return scores
+        offsets = self.module_.projection.offsets
+        blank = (scores == (0 if offsets is None else offsets.to(scores))).all(1, keepdim=True)
+        return torch.where(blank, torch.from_numpy(self.class_log_prior_).to(scores), scores)
 
     @property
     def centroids_(self) -> np.ndarray:
@@ -248,21 +274,28 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
         rows: Rows,
         classes: np.ndarray,
         earlier: ClassTotals | None = None,
+        groups: np.ndarray | None = None,
     ) -> None:
+        rows = rows.with_weight()
         totals = ClassTotals.of(fuzzifier, rows, len(classes))
         totals = totals if earlier is None else earlier.merged(totals)
-        module = closed_form(fuzzifier, totals, rows)
+        module = closed_form(fuzzifier, totals, rows, groups)
         familiar = Familiar.of(fuzzifier, rows, len(classes), totals)
-        if earlier is not None:  # a small batch says little about the temperature
-            share = earlier.weights.sum() / totals.weights.sum()
+        if earlier is not None:  # a small batch's temperature and quantile are biased
+            new = 1 - earlier.weights.sum() / totals.weights.sum()
+            share = 1 - new * min(1, len(rows.x) / TELLING_BATCH)
             familiar = familiar.merged(self.familiar_, share.item())
             old = self.module_.projection.log_temperature.data
             module.projection.log_temperature.data.lerp_(old.to(rows.x.device), share.item())
+        factors = (totals.weights > 0).double()
         if isinstance(self.class_weight, Mapping):
-            factors = torch.from_numpy(inputs.class_factors(self.class_weight, classes))
+            factors *= torch.from_numpy(inputs.class_factors(self.class_weight, classes))
+        if not factors.any():
+            raise ValueError("class_weight is zero for every class that has rows")
+        if (factors != 1).any():
             module.projection.offsets = factors.log().to(fuzzifier.shifts)
         self.module_, self.totals_, self.familiar_, self.n_iter_ = module, totals, familiar, 1
-        self.held_out_accuracy_, self.held_out_rows_ = None, 0
+        self.held_out_accuracy_, self.held_out_rows_, self.class_log_prior_ = None, 0, None
 
 
 def place_sets(
@@ -305,7 +338,7 @@ def _with_every_class(model: FuzzyProjection, present: np.ndarray, classes: int)
     centroids[present] = learned
     temperature = model.projection.temperature.item()
     projection = Projection.from_centroids(centroids, temperature)
-    if (offsets := model.projection.offsets) is not None:
-        projection.offsets = offsets.new_full((classes,), -torch.inf)
-        projection.offsets[present] = offsets
+    offsets = model.projection.offsets
+    projection.offsets = learned.new_full((classes,), -torch.inf)
+    projection.offsets[present] = 0 if offsets is None else offsets
     return FuzzyProjection(model.fuzzifier, projection)

@@ -107,6 +107,8 @@ def one_for_each_row(name: str, values: Any, rows: int) -> np.ndarray:
 def check_targets(y: Any, rows: int) -> np.ndarray:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
+    if isinstance(y, pd.Series | pd.api.extensions.ExtensionArray) and y.dtype.kind in "iub":
+        y = y.to_numpy()  # scikit-learn would make floats of a nullable type
     plain = isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind != "c"
     return one_for_each_row("y", y if plain else column_or_1d(as_array(y), warn=True), rows)
 
@@ -159,6 +161,12 @@ def encode_labels(y: np.ndarray, classes: np.ndarray | None = None) -> Labels:
     return Labels(classes, positions[codes].astype(np.int64))
 
 
+def check_class_weight(class_weight: Any) -> None:
+    balanced = isinstance(class_weight, str) and class_weight == "balanced"
+    if not (class_weight is None or balanced or isinstance(class_weight, Mapping)):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
+
+
 def class_factors(class_weight: Mapping[Any, float], classes: np.ndarray) -> np.ndarray:
     names = classes.tolist()
     unknown = [label for label in class_weight if label not in names]
@@ -174,15 +182,14 @@ def with_class_weights(weights: np.ndarray, labels: Labels, class_weight: Any) -
     """Row weights times class weights; "balanced" gives every class the same total."""
     if class_weight is None and weights.all():
         return weights
+    check_class_weight(class_weight)
     totals = np.bincount(labels.codes, weights, len(labels.classes))
     if class_weight is None:
         factors = np.ones(len(totals))
     elif isinstance(class_weight, Mapping):
         factors = class_factors(class_weight, labels.classes)
-    elif class_weight == "balanced":
-        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1.0)
     else:
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
+        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1.0)
     if np.count_nonzero(totals * factors) < 2:
         raise ValueError("the weights leave only one class; at least two are needed")
     return weights * factors[labels.codes]

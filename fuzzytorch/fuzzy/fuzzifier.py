@@ -46,6 +46,7 @@ class Fuzzifier(Structured):
     members: Tensor
     spans: Tensor
     frame: Tensor
+    knot_steps: Tensor
 
     def __init__(
         self,
@@ -79,7 +80,7 @@ class Fuzzifier(Structured):
         self.shifts = nn.Parameter(torch.zeros(geometry.knots.shape))
         self.stretches = nn.Parameter(torch.zeros(geometry.sizes.shape))
         self.in_features, self.out_features = len(self.built_with), layout.members.shape[1]
-        self._profiles_and_counts = layout[2:]
+        self._built_layout = layout
         self._has_own_shape = any(callable(profile) for profile in layout.profiles)
         self._memo = Memo()
 
@@ -182,7 +183,7 @@ class Fuzzifier(Structured):
         return Geometry._make(map(self._buffers.get, Geometry._fields))
 
     def _layout(self) -> Layout:
-        return Layout(self._buffers["members"], self._buffers["spans"], *self._profiles_and_counts)  # type: ignore[arg-type]
+        return Layout(self._buffers["members"], self._buffers["spans"], *self._built_layout[2:])  # type: ignore[arg-type]
 
     def _structure(self) -> list[str]:
         return [
@@ -203,6 +204,8 @@ class Fuzzifier(Structured):
         for name, moved in list(self.named_buffers()):
             if moved.dtype != exact[name].dtype:
                 setattr(self, name, exact[name].to(moved.device))
+        # `to_empty` leaves rubbish in these, which no state dict would replace.
+        self.members, self.spans = (t.to(self.spans.device) for t in self._built_layout[:2])
         self._memo = Memo()
         return self
 

@@ -103,7 +103,13 @@ def _picks(column: Partition, first: int) -> list[list[int]]:
     return picks
 
 
-def build_geometry(columns: Sequence[Column]) -> Geometry:
+def _step(s: FuzzySet, edge: float, pinning: bool) -> float:
+    """A vertical edge stays put: no gradient tells of the rows that it would pass."""
+    vertical = (edge, 0) in ((s.left, s.left_width), (s.right, s.right_width))
+    return 0.0 if pinning and vertical else _extent(s)
+
+
+def build_geometry(columns: Sequence[Column], pinning: bool = True) -> Geometry:
     codes = max(len(c.names) if isinstance(c, Categories) else 0 for c in columns)
     constants = [-FARTHEST, FARTHEST, *range(codes)]
     most = max(len(_knots(c.sets)) if isinstance(c, Partition) else 1 for c in columns)
@@ -119,7 +125,10 @@ def build_geometry(columns: Sequence[Column]) -> Geometry:
         else:
             sets = column.sets
             frames.append((origin, 0.0 if column.constant else 1 / unit))
-            row = [((edge - origin) / unit, _extent(sets[i]) / unit) for edge, i in _knots(sets)]
+            row = [
+                ((edge - origin) / unit, _step(sets[i], edge, pinning) / unit)
+                for edge, i in _knots(sets)
+            ]
             picks += _picks(column, len(constants) + index * most)
             sizes += [_sizes(s, unit, column.covering) for s in sets]
         knots.append(row + [(math.inf, 0.0)] * (most - len(row)))

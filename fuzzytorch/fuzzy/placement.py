@@ -146,6 +146,8 @@ def by_column(choice: Any, labels: Sequence[Any], default: Any, what: str) -> li
 
 
 def as_column(sets: Any) -> Partition | Categories:
+    if isinstance(sets, FuzzySet):
+        raise ValueError("each column needs a list of sets: for one column, write [[set, set]]")
     return sets if isinstance(sets, Partition | Categories) else Partition(tuple(sets))
 
 

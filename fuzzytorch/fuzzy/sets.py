@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,6 +45,11 @@ class FuzzySet:
     name: str | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(
+            self.left + self.left_width + self.right + self.right_width + self.power, float
+        ):
+            for field in ("left", "right", "left_width", "right_width", "power"):  # tensors, say
+                object.__setattr__(self, field, float(getattr(self, field)))
         if not callable(self.profile) and self.profile not in PROFILES:
             raise ValueError(f"unknown profile {self.profile!r}; choose from {list(PROFILES)}")
         if not -math.inf < self.left <= self.right < math.inf:
@@ -60,7 +66,7 @@ class FuzzySet:
 
     def __call__(self, x: Any) -> Tensor:
         """The grades of `x`, in 0..1; NaN stays NaN."""
-        x = x if isinstance(x, Tensor) else torch.as_tensor(x, dtype=torch.float64)
+        x = x if isinstance(x, Tensor) else torch.from_numpy(np.array(x, np.float64))
         x = x if x.is_floating_point() else x.double()
         profile = profile_of(self.profile)
         u = torch.where(x.isnan(), self.left, x.double()).clamp(-1e150, 1e150)

@@ -4,7 +4,7 @@ import torch
 
 from fuzzytorch.estimators.fuzzy import FuzzyProjectionClassifier
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
-from fuzzytorch.fuzzy.geometry import Geometry
+from fuzzytorch.fuzzy.geometry import Geometry, build_geometry
 from fuzzytorch.persistence.records import (
     Codec,
     Facts,
@@ -19,14 +19,16 @@ from fuzzytorch.training.familiarity import Familiar
 
 
 def pack_fuzzifier(layer: Fuzzifier) -> tuple[Facts, Tensors]:
-    learned = {"shifts": layer.shifts, "stretches": layer.stretches}
+    learned = {"shifts": layer.shifts, "stretches": layer.stretches, "knot_steps": layer.knot_steps}
     return {"placed": layer.built_with}, learned | layer.loaded_geometry()
 
 
 def unpack_fuzzifier(facts: Facts, tensors: Tensors) -> Fuzzifier:
     layer = Fuzzifier(list(facts["placed"])).to(tensors["shifts"].dtype)
+    if "knot_steps" not in tensors:  # written when vertical edges could move
+        layer.knot_steps.copy_(build_geometry(layer.built_with, pinning=False).knot_steps)
     for name, own in layer.state_dict().items():
-        if name not in Geometry._fields or "picks" in tensors:
+        if name not in Geometry._fields or name in tensors:
             expect(f"the shape of {name}", tensors[name].shape, own.shape)
             own.copy_(tensors[name])
     geometry = dict(layer.named_buffers())
@@ -58,6 +60,8 @@ def pack_fuzzy(model: FuzzyProjectionClassifier) -> tuple[Facts, Tensors]:
     estimator = pack_estimator(model, *_FUZZY)
     facts, tensors = pack_projection(model.module_)
     tensors |= {f"familiar_{name}": value for name, value in model.familiar_._asdict().items()}
+    if model.class_log_prior_ is not None:
+        tensors["class_log_prior"] = torch.from_numpy(model.class_log_prior_)
     return estimator | facts, tensors | (model.totals_.state() if model.totals_ else {})
 
 
@@ -76,7 +80,9 @@ def unpack_fuzzy(facts: Facts, tensors: Tensors) -> FuzzyProjectionClassifier:
             )
         )
     )
-    model.totals_ = None
+    model.totals_ = model.class_log_prior_ = None
+    if "class_log_prior" in tensors:
+        model.class_log_prior_ = tensors["class_log_prior"].reshape(shape[0]).double().numpy()
     if "class_sums" in tensors:
         model.totals_ = ClassTotals.from_state(tensors)
         expect("the shape of class_sums", tuple(model.totals_.sums.shape), shape)

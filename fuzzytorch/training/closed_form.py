@@ -2,12 +2,14 @@
 
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
 from fuzzytorch.training.calibration import fit_temperature
 from fuzzytorch.training.rows import Rows
+from fuzzytorch.training.splits import FOLDS, folds_that_keep_every_class
 
 CHUNK_CELLS = 1 << 19
 CALIBRATION_CELLS = 1 << 21
@@ -53,20 +55,42 @@ def held_out_lengths(vectors: Tensor, totals: ClassTotals, rows: Rows) -> Tensor
     return lengths.scatter_(1, rows.labels[:, None], own[:, None])
 
 
-def closed_form(fuzzifier: Fuzzifier, totals: ClassTotals, rows: Rows) -> FuzzyProjection:
+def _by_row(fuzzifier: Fuzzifier, totals: ClassTotals, rows: Rows, most: int) -> list[Tensor]:
+    """Held-out lengths of some rows, with their labels and weights."""
+    rows = rows.thinned(most)
+    lengths = held_out_lengths(fuzzifier(rows.x).double(), totals, rows)
+    class_weights = totals.weights.to(lengths.device)[rows.labels]
+    has_others = class_weights > rows.weights.clamp(max=1) * (1 + 1e-6)
+    return [part[has_others] for part in (lengths, *rows[1:])]
+
+
+def _by_fold(
+    fuzzifier: Fuzzifier, totals: ClassTotals, rows: Rows, most: int, fold: Tensor
+) -> list[Tensor]:
+    """The same, on centroids that lack the row's whole fold."""
+    parts = []
+    for number in fold[fold >= 0].unique():
+        held = rows.take((fold == number).nonzero()[:, 0])
+        sums = totals.sums - ClassTotals.of(fuzzifier, held, len(totals.sums)).sums
+        x, *rest = held.thinned(most // FOLDS)
+        directions = torch.nn.functional.normalize(sums.to(x.device), eps=1e-300)
+        parts.append((fuzzifier(x).double() @ directions.T, *rest))
+    return [torch.cat(part) for part in zip(*parts)]
+
+
+def closed_form(
+    fuzzifier: Fuzzifier, totals: ClassTotals, rows: Rows, groups: np.ndarray | None
+) -> FuzzyProjection:
     """The classifier for `totals`, calibrated on `rows`, which those totals include."""
     model = FuzzyProjection(
         fuzzifier, Projection.from_centroids(totals.centroids().to(fuzzifier.shifts))
     )
-    width = max(fuzzifier.out_features, len(totals.weights))
-    rows = rows.thinned(max(CALIBRATION_CELLS // width, 100))
+    most = max(CALIBRATION_CELLS // max(fuzzifier.out_features, len(totals.weights)), 100)
+    held = []
     with torch.no_grad():
-        lengths = held_out_lengths(fuzzifier(rows.x).double(), totals, rows)
-        has_others = totals.weights.to(lengths.device)[rows.labels] > rows.weights.clamp(max=1) * (
-            1 + 1e-6
-        )
-        temperature = fit_temperature(
-            lengths[has_others], rows.labels[has_others], rows.weights[has_others]
-        )
-    model.projection.set_temperature(temperature)
+        if groups is not None:
+            fold = folds_that_keep_every_class(rows.labels.cpu().numpy(), groups, FOLDS, 0)
+            held = _by_fold(fuzzifier, totals, rows, most, torch.from_numpy(fold).to(rows.x.device))
+        held = held or _by_row(fuzzifier, totals, rows, most)
+    model.projection.set_temperature(fit_temperature(*held))
     return model

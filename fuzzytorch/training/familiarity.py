@@ -19,7 +19,7 @@ class Familiar(NamedTuple):
 
     means: Tensor  # (classes, sets)
     least: Tensor  # the cosine to the nearest class that all but the rarest rows reached
-    ranges: Tensor  # (2, columns): the lowest and the highest value
+    ranges: Tensor  # (2, columns): the lowest and the highest value; (inf, -inf) if it had none
 
     @classmethod
     @torch.no_grad()
@@ -34,8 +34,8 @@ class Familiar(NamedTuple):
             min=1e-300
         )
         values = (x if x.dtype in (torch.float32, torch.float64) else x.float()).numpy()
-        ranges = np.nan_to_num(
-            np.stack([np.fmin.reduce(values), np.fmax.reduce(values)]).astype(np.float64)
+        ranges = np.array(
+            [np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)], float
         )
         return cls(
             totals.centroids().float(),
@@ -45,11 +45,11 @@ class Familiar(NamedTuple):
 
     def merged(self, earlier: Self, share: float) -> Self:
         """With earlier rows, which are that share of all."""
-        both = torch.cat([self.ranges, earlier.ranges])
+        low, high = zip(self.ranges, earlier.ranges)
         return type(self)(
             self.means,
             self.least.lerp(earlier.least, share),
-            torch.stack([both.amin(0), both.amax(0)]),
+            torch.stack([torch.fmin(*low), torch.fmax(*high)]),
         )
 
     def flags(self, fuzzifier: Fuzzifier, x: Tensor) -> Tensor:
@@ -58,7 +58,7 @@ class Familiar(NamedTuple):
         coded = torch.tensor(
             [isinstance(column, Categories) for column in fuzzifier.built_with], device=x.device
         )
-        span = torch.where(coded | (high == low), torch.inf, high - low)
+        span = torch.where(coded | (high <= low), torch.inf, high - low)
         parts = x.split(CHUNK_CELLS // max(means.shape) + 1)
         return torch.cat(
             [

@@ -16,9 +16,8 @@ from fuzzytorch.training.projection_objective import ProjectionObjective
 from fuzzytorch.training.projection_prior import Freedom
 from fuzzytorch.training.projection_start import starting_centroids
 from fuzzytorch.training.rows import Rows
-from fuzzytorch.training.splits import folds_that_keep_every_class
+from fuzzytorch.training.splits import FOLDS, folds_that_keep_every_class
 
-FOLDS = 5
 ENOUGH_HELD_OUT = 3000  # rows; small tables hold out several folds in turn to get them
 LEAST_GAIN = 1.0  # in total error on those rows, for more prototypes, which are harder to read
 MOST_SEARCH_ROWS = 100_000

@@ -17,6 +17,9 @@ class Rows(NamedTuple):
     def to(self, device: torch.device) -> Self:
         return type(self)(*(part.to(device) for part in self))
 
+    def with_weight(self) -> Self:
+        return self if self.weights.all() else self.take(self.weights.nonzero()[:, 0])
+
     def thinned(self, most: int) -> Self:
         """At most `most` rows, the same ones each time, in no pattern that the data could share."""
         if len(self.x) <= most:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+FOLDS = 5
 # Above this many groups, random ones of mixed classes balance the classes well enough, and far sooner.
 MOST_GROUPS_TO_BALANCE = 100
 

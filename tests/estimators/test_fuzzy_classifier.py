@@ -225,3 +225,65 @@ def test_copies_of_rows_do_not_flatter_the_held_out_accuracy():
     X, y = random.normal(size=(150, 8)), random.integers(2, size=150)
     model = Classifier(random_state=0).fit(np.tile(X, (3, 1)), np.tile(y, 3))
     assert model.held_out_accuracy_ < 0.65
+
+
+def test_learning_leaves_vertical_edges_where_they_were_placed():
+    sets = [fuzzy.triangle(0, 0, 5), fuzzy.triangle(0, 5, 10), fuzzy.triangle(5, 10, 10)]
+    x = np.tile(np.arange(11.0), 50)[:, None]
+    model = Classifier(sets, random_state=0).fit(x, x[:, 0] <= 3)
+    low, medium, high = model.module_.fuzzifier.columns()[0].sets
+    assert (low.left, high.right) == (0, 10) and medium.left != 5
+    assert model.score(x, x[:, 0] <= 3) == 1
+
+
+@pytest.mark.parametrize("class_weight", [None, {2: 0}])
+def test_a_row_with_no_values_gets_the_classes_shares(tmp_path, class_weight):
+    model = Classifier(class_weight=class_weight, random_state=0).fit(X, y)
+    save(model, tmp_path / "m")
+    rows = np.r_[X[:1], np.full((1, 13), np.nan)]
+    shares = np.bincount(y) * [1, 1, class_weight is None]
+    for copy in (model, load(tmp_path / "m")):
+        assert_allclose(copy.predict_proba(rows)[1], shares / shares.sum(), atol=1e-6)
+        assert copy.predict(rows).tolist() == [0, 1]
+    reasons = explain(model, rows).row(1)
+    assert reasons.margin == pytest.approx(np.log(71 / 59))
+
+
+def test_the_closed_form_gives_a_class_without_weight_no_chance():
+    assert not Classifier(learn=False).fit(X, y, y > 0).predict_proba(X)[:, 0].any()
+
+
+def test_the_closed_form_is_calibrated_on_whole_groups():
+    random, people = np.random.default_rng(0), np.arange(400) // 20
+    rows = random.normal(size=(20, 30))[people] + random.normal(0, 0.3, (400, 30))
+    strangers = random.normal(size=(200, 30))
+    alone, grouped = (
+        Classifier(learn=False).fit(rows, people % 2, groups=groups).predict_proba(strangers).max(1)
+        for groups in (None, people)
+    )
+    assert grouped.mean() < 0.7 < 0.8 < alone.mean()
+
+
+def test_one_row_at_a_time_keeps_the_calibration_and_the_ranges():
+    order = np.random.default_rng(0).permutation(len(X))
+    model = Classifier(learn=False).partial_fit(X[order[:60]], y[order[:60]])
+    before = model.module_.projection.temperature.item()
+    for row in order[60:]:
+        model.partial_fit(X[[row]], y[[row]])
+    assert model.module_.projection.temperature.item() == pytest.approx(before, rel=0.05)
+    assert model.unfamiliar(X).mean() < 0.05
+    odd = np.c_[[np.nan, 9999, 3], X[:3, 1:]]
+    assert model.partial_fit(odd[:2], y[:2], sample_weight=[1, 0]).unfamiliar(odd[2:]).all()
+
+
+@pytest.mark.parametrize(
+    "class_weight", ["balnced", pd.Series([1, 2, 3]), dict.fromkeys(range(3), 0)]
+)
+def test_partial_fit_checks_the_class_weights(class_weight):
+    with pytest.raises(ValueError, match="class_weight"):
+        Classifier(learn=False, class_weight=class_weight).partial_fit(X, y)
+
+
+def test_nullable_labels_stay_whole():
+    labels = pd.Series(y + 2**53, dtype="Int64")
+    assert Classifier(learn=False).fit(X, labels).classes_.tolist() == sorted(set(labels))

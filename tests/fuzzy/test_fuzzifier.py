@@ -149,3 +149,11 @@ def test_sets_a_rounding_error_apart_can_be_read_back(shape):
     peaks = [0.3, 0.1 + 0.2, 1, 2, 3]
     (column,) = Fuzzifier.from_data([[peak] for peak in peaks], shape=shape).columns()
     assert [s.centre for s in column.sets] == pytest.approx(peaks, abs=0.1)
+
+
+def test_an_emptied_module_takes_a_state_dict():
+    model, x = FuzzyProjection(Fuzzifier(13), 3), torch.randn(50, 13)
+    with torch.device("meta"):
+        other = FuzzyProjection(Fuzzifier(13), 3)
+    other.to("meta").to_empty(device="cpu").load_state_dict(model.state_dict())
+    assert_close(other(x), model(x))

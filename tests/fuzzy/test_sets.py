@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -76,3 +77,9 @@ def test_a_value_on_a_vertical_edge_is_inside(edge, dtype):
 def test_invalid_sets_are_refused(make):
     with pytest.raises(ValueError):
         make()
+
+
+def test_corners_may_be_tensors_and_values_any_array():
+    own = fuzzy.triangle(*torch.tensor([0.0, 2, 4]))
+    assert own(pd.Series([0, 1, 0, 2])[1::2]).tolist() == [0.5, 1]
+    assert fuzzy.Fuzzifier([[own]])(torch.ones(1, 1)).item() == 0.5

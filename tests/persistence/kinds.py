@@ -18,6 +18,7 @@ TABLE = pd.DataFrame(NUMBERS, columns=["a", "b", "c"]).assign(place=["here", "lÃ
 LABELS = np.array(["x", "y", "z"])[NUMBERS.argmax(1)]
 STRINGS = [f"{7**i % 1000:03}" for i in range(30)]
 STROKES = [f"0 0;{a} {b};{c} 1" for a, b, c in NUMBERS]
+OWN_SETS = [ft.fuzzy.triangle(-1, -1, 0.5), ft.fuzzy.trapezoid(-0.5, 0.5, 1, 1)]
 
 # name: (how to make it, what to apply it to)
 KINDS = {
@@ -26,6 +27,7 @@ KINDS = {
         lambda: ft.FuzzyProjectionClassifier(3, "bell", False).fit(NUMBERS, NUMBERS[:, 0] > 0),
         NUMBERS,
     ),
+    "own_sets": (lambda: ft.FuzzyProjectionClassifier(OWN_SETS).fit(NUMBERS, LABELS), NUMBERS),
     "fuzzy_module": (
         lambda: ft.fuzzy.FuzzyProjection(ft.fuzzy.Fuzzifier(3), 2),
         torch.tensor(NUMBERS),
