@@ -2,12 +2,14 @@
 
 import json
 import os
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import HEADER, main, markdown, report, timed
+from harness import best_time, main, markdown, seconds, timed
 from real_tables import DATA, boosted_trees, ebm, folds, read, read_strings, splines, table_paths
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, cross_val_score, train_test_split
@@ -18,6 +20,17 @@ from fuzzytorch.estimators.evaluation import fit_rows
 from fuzzytorch.experiments.models import baseline
 
 warnings.simplefilter("ignore")
+TIMED_TABLES = (
+    "vote",
+    "german_credit",
+    "pima",
+    "car",
+    "hypothyroid",
+    "phoneme",
+    "spambase",
+    "letter",
+    "adult",
+)
 
 
 def score(model, X, y, groups):
@@ -84,18 +97,46 @@ def emotion(device):
     )
 
 
+EBM_TIME = """
+import os, signal, sys
+from concurrent.futures import ThreadPoolExecutor
+from harness import timed
+from real_tables import ebm, read, table_paths
+X, y, _ = read(table_paths()[sys.argv[1]])
+ebm(n_jobs=-1, max_rounds=2).fit(X, y)  # starts its workers
+fitting = ThreadPoolExecutor().submit(timed, lambda: ebm(n_jobs=-1).fit(X, y))
+try:
+    print(fitting.result(float(sys.argv[2]))[1], flush=True)
+except TimeoutError:
+    print(sys.argv[2], flush=True)
+finally:
+    os.killpg(0, signal.SIGKILL)
+"""
+
+
+def ebm_time(table, limit):
+    """In a process group of its own, because its workers cannot be interrupted."""
+    command = [sys.executable, "-W", "ignore", "-c", EBM_TIME, table, str(limit)]
+    done = subprocess.run(
+        command, cwd=Path(__file__).parent, stdout=subprocess.PIPE, start_new_session=True
+    )
+    return float(done.stdout)
+
+
 def fit_time(device):
-    """Time to fit, against EBM's defaults on all cores"""
-    print(HEADER)
-    ours(device).fit(*read(table_paths()["sonar"])[:2])
-    for name in ("vote", "german_credit", "pima", "ionosphere"):
+    """Time to fit, against EBM's defaults on all cores, which are stopped after 30 s or 12 times our time"""
+    print("| Table | Size | fuzzytorch | EBM | Ratio | Target | Boosted trees |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for name in TIMED_TABLES:
         X, y, _ = read(table_paths()[name])
-        report(
-            name,
-            timed(lambda: ours(device).fit(X, y))[1],
-            {"EBM": timed(lambda: ebm(n_jobs=-1).fit(X, y))[1]},
-            10,
+        own, trees = (
+            best_time(lambda: model.fit(X, y), least=1) for model in (ours(device), boosted_trees())
         )
+        peer = ebm_time(name, limit := max(30, 12 * own))
+        over, verdict = ">" * (peer >= limit), "10x" + " **missed**" * (peer < 10 * own)
+        size = f"{len(X):,} x {X.shape[1]}, {len(set(y))} classes"
+        cells = name, size, seconds(own), over + seconds(peer), f"{over}{peer / own:.0f}x", verdict
+        print(f"| {' | '.join(cells)} | {seconds(trees)} |", flush=True)
 
 
 def strings(device):
