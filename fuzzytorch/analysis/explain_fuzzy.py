@@ -99,7 +99,7 @@ class FuzzyExplanation:
         if not vectors.any() and self.model.class_log_prior_ is not None:
             names[-1] = "class shares"
             amounts = np.r_[np.zeros(len(names) - 1), scores[winner] - scores[other]]
-        elif self._offsets is not None:
+        elif self._offsets is not None and self._offsets[winner] != self._offsets[other]:
             names = [*names, "class weights"]
             values = [*values, ""]
             amounts = np.r_[amounts, (self._offsets[winner] - self._offsets[other]).item()]

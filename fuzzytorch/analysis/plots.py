@@ -47,7 +47,12 @@ def panels(count: int, across: int, width: float, height: float) -> tuple[Figure
 
 def bars(names: Sequence[Any], values: Any, measure: str) -> Figure:
     figure, (axes,) = panels(1, 1, 8.5, 1 + 0.26 * len(names))
-    axes.barh(range(len(names)), values, color=np.where(np.asarray(values) < 0, AGAINST, FOR))
+    values = np.asarray(values, float)
+    beyond = 1.5 * abs(values[np.isfinite(values)]).max(initial=0) or 1.0
+    names = [f"{name} (infinite)" if np.isinf(v) else name for name, v in zip(names, values)]
+    axes.barh(
+        range(len(names)), values.clip(-beyond, beyond), color=np.where(values < 0, AGAINST, FOR)
+    )
     axes.set_yticks(range(len(names)), [plain(name, 54) for name in names])
     axes.set(xlabel=plain(measure, 48, 3), ylim=(len(names) - 0.4, -0.6))
     axes.axvline(0, color="black", linewidth=0.6)

@@ -25,7 +25,6 @@ from fuzzytorch.training.rows import Rows
 from fuzzytorch.training.splits import seed_from
 
 MOST_PROTOTYPES = 256
-TELLING_BATCH = 100  # rows
 
 
 def _is_closed_form(model: "FuzzyProjectionClassifier") -> bool:
@@ -281,17 +280,18 @@ class FuzzyProjectionClassifier(ScoringClassifier, TransformerMixin, TableEstima
         totals = totals if earlier is None else earlier.merged(totals)
         module = closed_form(fuzzifier, totals, rows, groups)
         familiar = Familiar.of(fuzzifier, rows, len(classes), totals)
-        if earlier is not None:  # a small batch's temperature and quantile are biased
-            new = 1 - earlier.weights.sum() / totals.weights.sum()
-            share = 1 - new * min(1, len(rows.x) / TELLING_BATCH)
+        if earlier is not None:
+            share = earlier.evidence / totals.evidence
             familiar = familiar.merged(self.familiar_, share.item())
             old = self.module_.projection.log_temperature.data
             module.projection.log_temperature.data.lerp_(old.to(rows.x.device), share.item())
-        factors = (totals.weights > 0).double()
+        factors = torch.ones_like(totals.weights)
         if isinstance(self.class_weight, Mapping):
-            factors *= torch.from_numpy(inputs.class_factors(self.class_weight, classes))
+            factors = torch.from_numpy(inputs.class_factors(self.class_weight, classes))
         if not factors.any():
-            raise ValueError("class_weight is zero for every class that has rows")
+            raise ValueError("class_weight is zero for every class")
+        if (with_rows := factors * (totals.weights > 0)).any():
+            factors = with_rows
         if (factors != 1).any():
             module.projection.offsets = factors.log().to(fuzzifier.shifts)
         self.module_, self.totals_, self.familiar_, self.n_iter_ = module, totals, familiar, 1

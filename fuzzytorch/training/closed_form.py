@@ -13,6 +13,7 @@ from fuzzytorch.training.splits import FOLDS, folds_that_keep_every_class
 
 CHUNK_CELLS = 1 << 19
 CALIBRATION_CELLS = 1 << 21
+TELLING_BATCH = 100  # rows
 
 
 class ClassTotals(NamedTuple):
@@ -20,6 +21,8 @@ class ClassTotals(NamedTuple):
 
     sums: Tensor  # (classes, sets)
     weights: Tensor  # (classes,)
+    # The weight behind its calibration. A small batch counts for less, as its estimates are biased.
+    evidence: Tensor
 
     @classmethod
     def of(cls, fuzzifier: Fuzzifier, rows: Rows, classes: int) -> Self:
@@ -29,21 +32,22 @@ class ClassTotals(NamedTuple):
             for x, labels, weights in zip(*(part.split(step) for part in rows)):
                 sums.index_add_(0, labels, fuzzifier(x) * weights.double()[:, None])
         weights = torch.bincount(rows.labels.cpu(), rows.weights.cpu().double(), classes)
-        return cls(sums.cpu(), weights)
+        return cls(sums.cpu(), weights, weights.sum() * min(1, len(rows.x) / TELLING_BATCH))
 
     def merged(self, other: Self) -> Self:
-        return type(self)(self.sums + other.sums, self.weights + other.weights)
+        return type(self)(*map(torch.add, self, other))
 
     def centroids(self) -> Tensor:
         """A class with no rows yet has the zero vector, on which nothing projects."""
         return self.sums / torch.where(self.weights > 0, self.weights, 1.0)[:, None]
 
     def state(self) -> dict[str, Tensor]:
-        return {"class_sums": self.sums, "class_weights": self.weights}
+        return {"class_sums": self.sums, "class_weights": self.weights, "evidence": self.evidence}
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> Self:
-        return cls(state["class_sums"], state["class_weights"].reshape(len(state["class_sums"])))
+        weights = state["class_weights"].reshape(len(state["class_sums"]))
+        return cls(state["class_sums"], weights, state.get("evidence", weights.sum()).reshape(()))
 
 
 def held_out_lengths(vectors: Tensor, totals: ClassTotals, rows: Rows) -> Tensor:

@@ -79,7 +79,8 @@ class ProjectionObjective(Objective):
         return FIRST_SHARPNESS * (LAST_SHARPNESS / FIRST_SHARPNESS) ** progress
 
     def stepper(self) -> Step:
-        if self.fuzzifier._backend_for(self.data.x) != "numba":
+        narrow = self.centroids.dtype is self.fuzzifier.shifts.dtype is torch.float32
+        if not narrow or self.fuzzifier._backend_for(self.data.x) != "numba":
             return super().stepper()
         from fuzzytorch.training.kernels.steps import Steps  # only this loads Numba
 

@@ -26,6 +26,9 @@ PROTOTYPE_COUNTS = (4, 16)
 COARSE_SETS, FINE_SETS = 3, 10
 ROWS_A_PROTOTYPE = 2
 FEW_ROWS = 2000
+LONGER_WITH_FEW_ROWS = (
+    3  # the last stage; only the priors hold those fits back, so they should settle
+)
 CLASS_FREEDOMS = (0.04, 0.25, 1.5, 12.0)
 PROTOTYPE_FREEDOMS = (0.007, 0.15, 1.5, 12.0)
 # Past this many weights in one run, fewer folds and prototypes are tried.
@@ -254,6 +257,7 @@ def learn_projection(
         best = _choose(search, fuzzifier, placed, prototypes)
         two_epochs = 2 * len(rows.x) // schedule.batch_size
         length = max(schedule.steps * best.steps // search.schedule.steps, two_epochs)
+        length *= LONGER_WITH_FEW_ROWS if len(rows.x) < FEW_ROWS else 1
         schedule = Schedule(length, schedule.batch_size, schedule.seed)
     else:  # too few rows or groups to hold any out
         start = starting_centroids(fuzzifier, rows, classes, prototypes or 1, seed)[:, :, None]

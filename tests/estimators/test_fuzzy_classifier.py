@@ -287,3 +287,28 @@ def test_partial_fit_checks_the_class_weights(class_weight):
 def test_nullable_labels_stay_whole():
     labels = pd.Series(y + 2**53, dtype="Int64")
     assert Classifier(learn=False).fit(X, labels).classes_.tolist() == sorted(set(labels))
+
+
+def test_a_tiny_first_batch_does_not_settle_the_calibration():
+    order, sets = np.random.default_rng(0).permutation(len(X)), Classifier(learn=False).fit(X, y)
+    model = Classifier(sets.module_.fuzzifier.placed, learn=False)
+    for rows in (order[:8], order[8:]):
+        model.partial_fit(X[rows], y[rows], classes=[0, 1, 2])
+    assert_allclose(model.predict_proba(X), sets.predict_proba(X), atol=0.03)
+
+
+def test_a_class_not_yet_seen_can_be_explained():
+    model = Classifier(learn=False).partial_fit(X[y == 0], y[y == 0], classes=[0, 1])
+    assert np.isfinite(
+        [bar.get_width() for bar in explain(model, X).row(0).plot().axes[0].patches]
+    ).all()
+
+
+def test_fits_alike_when_torchs_default_is_float64():
+    expected = Classifier(random_state=0, prototypes=1).fit(X, y).predict_proba(X)
+    torch.set_default_dtype(torch.float64)
+    try:
+        found = Classifier(random_state=0, prototypes=1).fit(X, y).predict_proba(X)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert_allclose(found, expected, atol=1e-3)
