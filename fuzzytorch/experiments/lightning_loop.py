@@ -40,6 +40,9 @@ class ObjectiveModule(lightning.LightningModule):
         held = vars(self.objective)
         held |= {k: v.to(self.device) for k, v in held.items() if isinstance(v, Tensor | Rows)}
 
+    def on_train_start(self) -> None:
+        self.loss = self.objective.loss_function()
+
     def train_dataloader(self) -> Any:
         return count()
 
@@ -48,9 +51,7 @@ class ObjectiveModule(lightning.LightningModule):
         own = batch[self.ranks.part_of(len(batch))]
         # DDP averages over ranks, so each counts by its rows; one with none still takes part.
         share = len(own) * self.ranks.size / len(batch)
-        loss = self.objective(
-            (own if len(own) else batch).to(self.device), step / self.schedule.steps
-        )
+        loss = self.loss((own if len(own) else batch).to(self.device), step / self.schedule.steps)
         if self.logger and step % self.log_every == 0:
             self.logger.log_metrics({"loss": loss.item()}, step)
         return loss * share

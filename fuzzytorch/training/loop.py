@@ -43,6 +43,10 @@ class Objective(nn.Module):
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameter_groups(), betas=BETAS, eps=EPSILON, fused=True)
 
+    def loss_function(self) -> Callable[[Tensor, float], Tensor]:
+        """What another loop calls for each step, once the objective is on its device."""
+        return self.__call__
+
     def stepper(self) -> Step:
         """What the plain loop calls for each step, with a fresh optimiser."""
         groups = [_Adam(**group) for group in self.parameter_groups()]

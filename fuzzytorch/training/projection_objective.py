@@ -1,6 +1,7 @@
 """The loss that learns sets and prototypes, for several candidate models at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from fuzzytorch.fuzzy import Fuzzifier, FuzzyProjection, Projection
 from fuzzytorch.fuzzy.kernels.layout import MOST_GRADED
-from fuzzytorch.training.loop import Objective, Step
+from fuzzytorch.training.loop import BETAS, EPSILON, Objective, Step
 from fuzzytorch.training.projection_prior import TINY, Freedom, Prior
 from fuzzytorch.training.rows import Rows
 
@@ -25,6 +26,11 @@ def _worth_storing(fuzzifier: Fuzzifier, rows: int) -> bool:
     """Not where most sets are categories so many that the kernels look them up."""
     graded = sum(len(names) for names in fuzzifier.set_names if len(names) <= MOST_GRADED)
     return fuzzifier.out_features <= min(2 * graded, MOST_STORED_GRADES // rows)
+
+
+def _kernels(name: str) -> Any:
+    """Only training on the CPU loads them."""
+    return import_module(f"fuzzytorch.training.kernels.{name}")
 
 
 class ProjectionObjective(Objective):
@@ -78,13 +84,22 @@ class ProjectionObjective(Objective):
     def sharpness(self, progress: float) -> float:
         return FIRST_SHARPNESS * (LAST_SHARPNESS / FIRST_SHARPNESS) ** progress
 
-    def stepper(self) -> Step:
+    def _suits_kernels(self) -> bool:
         narrow = self.centroids.dtype is self.fuzzifier.shifts.dtype is torch.float32
-        if not narrow or self.fuzzifier._backend_for(self.data.x) != "numba":
-            return super().stepper()
-        from fuzzytorch.training.kernels.steps import Steps  # only this loads Numba
+        return narrow and self.fuzzifier._backend_for(self.centroids) == "numba"
 
-        return Steps(self).take
+    def stepper(self) -> Step:
+        return _kernels("steps").Steps(self).take if self._suits_kernels() else super().stepper()
+
+    def loss_function(self) -> Callable[[Tensor, float], Tensor]:
+        return (
+            _kernels("steps").Steps(self).loss if self._suits_kernels() else super().loss_function()
+        )
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        if not self._suits_kernels():
+            return super().optimiser()
+        return _kernels("adam").Adam(self.parameter_groups(), betas=BETAS, eps=EPSILON)
 
     def scores(self, batch: Tensor, weight: Tensor) -> Tensor:
         """(prototypes, classes, heads, rows): with rows last, the reductions that follow vectorise."""

@@ -19,7 +19,8 @@ CORE = [
     "edit_speed.py unit_costs cost_tables",
 ]
 PARTS = {
-    "Accuracy": (["accuracy.py"], {}),
+    "Accuracy": (["accuracy.py tables emotion fit_time"], {}),
+    "Strings and shapes": (["accuracy.py strings"], {}),
     "Fuzzy vectors": (["fuzzy_speed.py"], {}),
     "SVM": (["svm_speed.py dense other_fits sparse_data"], {}),
     "SVM kernels and prediction": (["svm_speed.py kernels prediction_and_memory"], {}),

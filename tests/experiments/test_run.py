@@ -46,7 +46,7 @@ def test_a_run_leaves_its_record_and_lightning_matches_the_plain_loop(command):
     )
     plain = ft.FuzzyProjectionClassifier(random_state=0).fit(X, y)
     assert_allclose(
-        ft.load(folder / "model.safetensors").predict_proba(X), plain.predict_proba(X), atol=1e-5
+        ft.load(folder / "model.safetensors").predict_proba(X), plain.predict_proba(X), atol=1e-9
     )
 
 

@@ -1,9 +1,10 @@
 """`Objective.optimiser` on float32 arrays. Calling torch's takes longer than a small model's step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from fuzzytorch.backend.jit import entry_for, kernel, subroutine
 from fuzzytorch.backend.team import Team, take_turns, team_for_step
@@ -31,15 +32,41 @@ def _adam(team: Team, job: Any) -> None:
 
 
 def adam_call(
-    values: np.ndarray, gradients: np.ndarray, lr: float, weight_decay: float = 0.0
+    arrays: Sequence[np.ndarray], lr: float, weight_decay: float = 0.0
 ) -> Callable[[int, float], None]:
-    """A call that takes the step of that number, from 1, at that share of the rate."""
-    arrays = values.reshape(-1), gradients.reshape(-1), *np.zeros((2, values.size), np.float32)
-    team = team_for_step(values.size * 1e-9, values.size)
-    entry = entry_for(_adam, team, (arrays, (0.0, 0.0, 0.0)))
+    """A call that takes the step of that number, from 1, at that share of the rate.
+
+    `arrays` are the values, their gradients, and the running means of those and of their squares.
+    """
+    flat = tuple(array.reshape(-1) for array in arrays)
+    team = team_for_step(len(flat[0]) * 1e-9, len(flat[0]))
+    entry = entry_for(_adam, team, (flat, (0.0, 0.0, 0.0)))
 
     def step(count: int, rate: float) -> None:
         first, second = 1 - BETAS[0] ** count, 1 - BETAS[1] ** count
-        entry(team, (arrays, (lr * rate / first, second**-0.5, weight_decay)))
+        entry(team, (flat, (lr * rate / first, second**-0.5, weight_decay)))
 
     return step
+
+
+class Adam(torch.optim.Adam):
+    """torch's state and the kernel's rounding, so that Lightning trains the plain loop's very model."""
+
+    def step(self, closure: Any = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        for group in self.param_groups:
+            for values in (p for p in group["params"] if p.grad is not None):
+                if not (state := self.state[values]):
+                    state["step"] = torch.zeros(())
+                    state["exp_avg"], state["exp_avg_sq"] = (
+                        torch.zeros_like(values),
+                        torch.zeros_like(values),
+                    )
+                state["step"] += 1
+                tensors = values, values.grad, state["exp_avg"], state["exp_avg_sq"]
+                arrays = [tensor.numpy(force=True) for tensor in tensors]
+                adam_call(arrays, group["lr"], float(group["weight_decay"]))(
+                    int(state["step"]), 1.0
+                )
+        return loss

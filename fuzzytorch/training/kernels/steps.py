@@ -73,12 +73,24 @@ class Steps:
         self.sharpness, self.count = np.zeros(1, np.float32), 0
         self.plans: dict[int, tuple[np.ndarray, Calls]] = {}
         self.room: dict[str, np.ndarray] = {}
-        found = iter(self.found)
+        learning = [(p, group) for group in objective.parameter_groups() for p in group["params"]]
+        self.parameters = [p for p, _ in learning]
         self.updates = [
-            adam_call(p.numpy(force=True), next(found), group["lr"], group.get("weight_decay", 0.0))
-            for group in objective.parameter_groups()
-            for p in group["params"]
+            adam_call(
+                (p.numpy(force=True), found, *np.zeros((2, found.size), np.float32)),
+                group["lr"],
+                group.get("weight_decay", 0.0),
+            )
+            for (p, group), found in zip(learning, self.found)
         ]
+
+    def loss(self, batch: Tensor, progress: float) -> Tensor:
+        """The objective's value, with the kernels' gradients."""
+        with torch.no_grad():
+            loss = self.objective(batch, progress)
+        for values, found in zip(self.parameters, self.gradients(batch, progress)):
+            loss = loss + ((values - values.detach()) * torch.from_numpy(found)).sum()
+        return loss
 
     def take(self, batch: Tensor, progress: float, rate: float) -> None:
         self.gradients(batch, progress)
