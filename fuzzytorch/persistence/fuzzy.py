@@ -28,7 +28,7 @@ def unpack_fuzzifier(facts: Facts, tensors: Tensors) -> Fuzzifier:
     if "knot_steps" not in tensors:  # written when vertical edges could move
         layer.knot_steps.copy_(build_geometry(layer.built_with, pinning=False).knot_steps)
     for name, own in layer.state_dict().items():
-        if name not in Geometry._fields or name in tensors:
+        if name not in Geometry._fields or name in tensors or "picks" in tensors:
             expect(f"the shape of {name}", tensors[name].shape, own.shape)
             own.copy_(tensors[name])
     geometry = dict(layer.named_buffers())

@@ -131,8 +131,7 @@ def test_the_routes_for_large_data(where, monkeypatch, threads, sparse, dtype, r
     monkeypatch.setattr(systems, "fits_square", lambda *_: bool(room))
     x, y = problem(900, 150, 3)
     x = torch.tensor(x + 1000 * (not sparse), dtype=dtype, device=where)
-    C = 3 if room or rows.fused(x) else 0.1  # conjugate gradients from cold take thousands of steps
-    check_optimal(svm.solve(x.to_sparse() if sparse else x, y, C), x.double().cpu().numpy(), y, C)
+    check_optimal(svm.solve(x.to_sparse() if sparse else x, y, 3), x.double().cpu().numpy(), y, 3)
 
 
 @pytest.mark.parametrize(
