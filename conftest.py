@@ -46,7 +46,7 @@ def scalar_masks_in_the_interpreter():
 
 @pytest.fixture(scope="session", autouse=True)
 def one_patching_a_launch_in_the_interpreter():
-    """It patches Triton's language again at every inner call, which is a third of its time."""
+    """It patches Triton's language again at every inner call, which is slow."""
     if not (find_spec("triton") and os.environ.get("TRITON_INTERPRET")):
         return
     import triton.language as tl

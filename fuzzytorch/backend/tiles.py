@@ -23,6 +23,11 @@ def register_lanes(array: Memory) -> Vector:
 
 
 @lanewise
+def prefetch(array: Memory, position: Vector) -> None:
+    array.prefetch(position.to("i8"))
+
+
+@lanewise
 def _transpose_tile(source: Any, target: Any, spare: Vector) -> None:
     """Anything may be written before position `spare`, since a masked store can be slow."""
     (values, start, stride, rows, columns), (out, first, out_stride, out_columns) = source, target

@@ -145,7 +145,7 @@ class Fuzzifier(Structured):
             table = self._memo(self._table, shifts, stretches, *buffers.values())
         if weight is not None and weight.dtype != table.dtype:
             weight = weight.to(table.dtype)
-        layout = self._layout()
+        layout = Layout(buffers["members"], buffers["spans"], *self._built_layout[2:])  # type: ignore[arg-type]
         if backend == "torch":
             out = plain(x, buffers["frame"], table, layout, weight, maximum_of)  # type: ignore[arg-type]
         else:
@@ -181,9 +181,6 @@ class Fuzzifier(Structured):
 
     def _geometry(self) -> Geometry:
         return Geometry._make(map(self._buffers.get, Geometry._fields))
-
-    def _layout(self) -> Layout:
-        return Layout(self._buffers["members"], self._buffers["spans"], *self._built_layout[2:])  # type: ignore[arg-type]
 
     def _structure(self) -> list[str]:
         return [

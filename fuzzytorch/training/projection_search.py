@@ -26,9 +26,8 @@ PROTOTYPE_COUNTS = (4, 16)
 COARSE_SETS, FINE_SETS = 3, 10
 ROWS_A_PROTOTYPE = 2
 FEW_ROWS = 2000
-LONGER_WITH_FEW_ROWS = (
-    3  # the last stage; only the priors hold those fits back, so they should settle
-)
+# For the last stage: only the priors hold those fits back, so they should settle.
+LONGER_WITH_FEW_ROWS = 3
 CLASS_FREEDOMS = (0.04, 0.25, 1.5, 12.0)
 PROTOTYPE_FREEDOMS = (0.007, 0.15, 1.5, 12.0)
 # Past this many weights in one run, fewer folds and prototypes are tried.

@@ -48,11 +48,6 @@ def hold(entry: Any, units: Memory, at: Vector, registers: Any) -> None:
 
 
 @lanewise
-def prefetch(array: Memory, position: Vector) -> None:
-    array.prefetch(position)
-
-
-@lanewise
 def grade(
     code: Vector,
     entry: Any,

@@ -96,7 +96,7 @@ def _fetch_ahead(source: Any, row: int, block: int, s: int, members: Any, spans:
     if s == spans[column]:
         start = row * row_stride + column * (column_stride if row_stride == 1 else block)
         for offset in range(0, block, CACHE_LINE // x.itemsize):
-            lanes.prefetch(x, start + offset)
+            tiles.prefetch(x, start + offset)
 
 
 @subroutine

@@ -12,7 +12,7 @@ import numpy as np
 from fuzzytorch.backend import vector as xp
 from fuzzytorch.backend.jit import kernel, subroutine, summing
 from fuzzytorch.backend.lanes import WIDE, Memory, lanewise
-from fuzzytorch.backend.tiles import lanes_of, register_lanes
+from fuzzytorch.backend.tiles import lanes_of, prefetch, register_lanes
 from fuzzytorch.backend.vector import Vector
 from fuzzytorch.svm.kernels import formulas
 
@@ -76,23 +76,18 @@ def _add_scaled(out: Memory, start: Vector, scale: Vector, values: Memory, at: V
     out.add(start, values.load(at, values.register_lanes) * scale)
 
 
-@lanewise
-def _prefetch(array: Memory, at: Vector) -> None:
-    array.prefetch(at.to(np.int64))
-
-
 @subroutine
 def _fetch(dense: Any, sparse: Any, soon: int, later: int) -> None:
     if dense is not None:
         width = dense[0].shape[1]
         for j in range(0, min(width, 128), 8):
-            _prefetch(dense[0], soon * width + j)
+            prefetch(dense[0], soon * width + j)
     if sparse is not None:
         starts, columns, values = sparse
-        _prefetch(starts, later)
+        prefetch(starts, later)
         for at in range(starts[soon], min(starts[soon + 1], starts[soon] + 128), 8):
-            _prefetch(values, at)
-            _prefetch(columns, at)
+            prefetch(values, at)
+            prefetch(columns, at)
 
 
 @kernel
@@ -253,7 +248,7 @@ def descend(
             i = order[place]
             soon = order[min(place + AHEAD, count - 1)]
             later = order[min(place + 2 * AHEAD, count - 1)]
-            _prefetch(rows, later * 5)
+            prefetch(rows, later * 5)
             _fetch(dense, sparse, soon, later)
             alpha, curvature = rows[i, 3], rows[i, 4] + rho
             residual = rows[i, 0] - b - _dot(dense, sparse, i, w)

@@ -15,11 +15,6 @@ ROWS_AHEAD = 8
 
 
 @lanewise
-def _fetch(array: Memory, position: Vector) -> None:
-    array.prefetch(position)
-
-
-@lanewise
 def _copy(source: Memory, start: Vector, target: Memory, at: Vector, count: Vector) -> None:
     target.store(at, source.load(start, source.register_lanes, count), count)
 
@@ -31,9 +26,9 @@ def _gather_turn(turn: int, turns: int, job: Any) -> None:
     share = np.float32(1 / own_weights.size)
     for i in range(len(batch) * turn // turns, len(batch) * (turn + 1) // turns):
         row, ahead = batch[i], batch[min(i + ROWS_AHEAD, len(batch) - 1)]
-        _fetch(inputs, ahead * width)
-        _fetch(labels, ahead)
-        _fetch(weights, ahead * heads)
+        tiles.prefetch(inputs, ahead * width)
+        tiles.prefetch(labels, ahead)
+        tiles.prefetch(weights, ahead * heads)
         for column in range(0, width, tiles.register_lanes(inputs)):
             _copy(inputs, row * width + column, own_inputs, i * width + column, width - column)
         own_labels[i] = labels[row]

@@ -44,7 +44,7 @@ class Steps:
         weight, gradient = _array(*centroids.shape), _array(*centroids.shape)
         self.weight, self.d_weight = weight.reshape(-1, sets), gradient.reshape(-1, sets)
         weigh, unweigh = weighing_calls(
-            centroids, objective.prior, objective.rows, weight, gradient
+            centroids, objective.prior, fuzzifier.spans.numpy(), objective.rows, weight, gradient
         )
         self.first, self.last, self.found = [weigh], [unweigh], [gradient]
 

@@ -147,7 +147,12 @@ def _weigh_backward(team: Team, job: Any) -> None:
 
 
 def weighing_calls(
-    centroids: np.ndarray, prior: Prior, rows: int, weight: np.ndarray, gradient: np.ndarray
+    centroids: np.ndarray,
+    prior: Prior,
+    spans: np.ndarray,
+    rows: int,
+    weight: np.ndarray,
+    gradient: np.ndarray,
 ) -> tuple[Callable[[], None], Callable[[], None]]:
     """One call fills `weight`. The other turns its `gradient` into the centroids', with the prior's.
 
@@ -156,7 +161,6 @@ def weighing_calls(
     prototypes, classes, heads, sets = centroids.shape
     shapes = (3, prototypes, classes), (2, classes, sets), (2, sets)
     kept = tuple(np.zeros((heads, *shape), np.float32) for shape in shapes)
-    spans = np.concatenate([[0], np.bincount(prior.owners.numpy()).cumsum()])
     columns = spans, prior.degrees.numpy(), prior.trends.numpy()
     precisions = np.ascontiguousarray(prior.precisions[:, :, 0] / (prototypes * heads * rows))
     team = team_for_step(centroids.size * 2e-9, heads)
